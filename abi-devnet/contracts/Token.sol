@@ -45,8 +45,9 @@ abstract contract Token {
     string public symbol;
     string internal domainVersion;
     bytes32 public DOMAIN_SEPARATOR;
+    /// DOMAIN_SEPARATOR, or zero while paused: a payment then reads one cold slot for both.
+    bytes32 private liveDomain;
     uint8 public decimals;
-    bool public paused;
     uint256 public totalSupply;
     mapping(address => Account) internal accounts;
     mapping(address owner => mapping(address spender => uint256)) public allowance;
@@ -64,6 +65,7 @@ abstract contract Token {
         DOMAIN_SEPARATOR = keccak256(
             abi.encode(DOMAIN, keccak256(bytes(name_)), keccak256(bytes(version_)), block.chainid, address(this))
         );
+        liveDomain = DOMAIN_SEPARATOR;
     }
 
     function mint(address[] calldata holders, uint248 value) external {
@@ -79,7 +81,11 @@ abstract contract Token {
     }
 
     function setPaused(bool paused_) external {
-        paused = paused_;
+        liveDomain = paused_ ? bytes32(0) : DOMAIN_SEPARATOR;
+    }
+
+    function paused() public view returns (bool) {
+        return liveDomain == 0;
     }
 
     // ERC-20.
@@ -169,7 +175,7 @@ abstract contract Token {
     }
 
     function cancelAuthorization(address authorizer, bytes32 nonce, bytes memory signature) public {
-        if (paused) refuse(Fault.Paused);
+        if (paused()) refuse(Fault.Paused);
         if (spend(authorizer, nonce, keccak256(abi.encode(CANCEL, authorizer, nonce)), signature)) {
             emit AuthorizationCanceled(authorizer, nonce);
         }
@@ -215,7 +221,7 @@ abstract contract Token {
         mapping(bytes32 => bool) storage used = authorizationState[signer];
         fresh = !used[nonce];
         if (fresh) {
-            checkSignature(signer, keccak256(abi.encodePacked(hex"1901", DOMAIN_SEPARATOR, structHash)), signature);
+            checkSignature(signer, keccak256(abi.encodePacked(hex"1901", liveDomain, structHash)), signature);
             used[nonce] = true;
         } else {
             onUsedNonce(signer, nonce);
@@ -223,7 +229,7 @@ abstract contract Token {
     }
 
     function checkOpen(address from, address to) private view {
-        if (paused) refuse(Fault.Paused);
+        if (paused()) refuse(Fault.Paused);
         if (accounts[from].frozen || accounts[to].frozen) refuse(Fault.Frozen);
     }
 
