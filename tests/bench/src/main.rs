@@ -1,0 +1,64 @@
+//! Benchmarks abi beside the other open x402 facilitators. `tests/bench/run` builds and starts it.
+//!
+//! Linux only: CPU time and memory come from `/proc`.
+
+mod accounts;
+mod chain;
+mod client;
+mod load;
+mod options;
+mod paths;
+mod payments;
+mod phases;
+mod process;
+mod proxy;
+mod report;
+mod rig;
+mod rows;
+mod server;
+mod transport;
+mod wire;
+
+use anyhow::{Context, Result, bail};
+use clap::Parser;
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    task::LocalSet,
+};
+
+use crate::{options::Options, paths::Paths, rig::Fixture};
+
+// One thread, so that the harness never takes more than one core from the server.
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    let options = Options::parse();
+    // Each client may cost three sockets here. The children inherit the limit.
+    rlimit::increase_nofile_limit(65_536)?;
+
+    let count = phases::payments_needed(&options);
+    eprintln!("signing {count} payments");
+    let payments = payments::sign(count)?.into();
+    let fixture = Fixture { paths: Paths::find()?, payments };
+
+    // Left to their defaults, these signals would end the harness and leave its children running.
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut hangup = signal(SignalKind::hangup())?;
+    let tasks = LocalSet::new();
+    tokio::select! {
+        result = tasks.run_until(benchmark(&fixture, &options)) => result,
+        _ = interrupt.recv() => bail!("interrupted"),
+        _ = terminate.recv() => bail!("terminated"),
+        _ = hangup.recv() => bail!("hung up"),
+    }
+}
+
+async fn benchmark(fixture: &Fixture, options: &Options) -> Result<()> {
+    let mut all = Vec::new();
+    for &server in &options.only {
+        let results = phases::measure(fixture, options, server).await;
+        all.push(results.with_context(|| format!("measuring {server}"))?);
+    }
+    report::print(&all, options.duration());
+    Ok(())
+}

@@ -1,0 +1,75 @@
+//! The three facilitators, and how each is started.
+
+use std::{fmt, net::SocketAddr, path::Path, process::Command};
+
+use abi_devnet::{Setup, TokenSpec};
+use clap::ValueEnum;
+
+use crate::{accounts, paths::Paths};
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(crate) enum Server {
+    Official,
+    X402Rs,
+    Abi,
+}
+
+impl Server {
+    /// What comes before `/supported`, `/verify` and `/settle`.
+    pub(crate) fn prefix(self) -> &'static str {
+        match self {
+            Self::Abi => "/v1/x402",
+            Self::Official | Self::X402Rs => "",
+        }
+    }
+
+    pub(crate) fn command(
+        self,
+        paths: &Paths,
+        listen: SocketAddr,
+        rpc: SocketAddr,
+        data: &Path,
+    ) -> Command {
+        let (listen, rpc_url) = (listen.to_string(), format!("http://{rpc}"));
+        let key = accounts::relayer().key.to_string();
+        let peer = |program: &Path| {
+            let mut command = Command::new(program);
+            command.env("LISTEN", &listen).env("RPC_URL", &rpc_url);
+            command.env("CHAIN_ID", Setup::usdg().chain_id().to_string()).env("RELAYER_KEY", &key);
+            command
+        };
+        let mut command;
+        match self {
+            Self::Official => {
+                command = peer(Path::new("node"));
+                command.env("NODE_ENV", "production").arg(&paths.official);
+            }
+            Self::X402Rs => command = peer(&paths.x402_rs),
+            Self::Abi => {
+                command = Command::new(&paths.abi);
+                command.env("ABI_RELAYER_KEY", &key);
+                command.args(["serve", "--listen", &listen, "--db"]).arg(data.join("abi.db"));
+                command.args([
+                    "--rpc-url",
+                    &rpc_url,
+                    "--asset",
+                    &TokenSpec::usdg().address.to_string(),
+                ]);
+                command.arg("--no-rate-limit");
+            }
+        }
+        // A proxy set in the environment would take the load off this machine.
+        command.env("NO_PROXY", "127.0.0.1").env("no_proxy", "127.0.0.1");
+        command
+    }
+}
+
+impl fmt::Display for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Official => "official",
+            Self::X402Rs => "x402-rs",
+            Self::Abi => "abi",
+        })
+    }
+}
