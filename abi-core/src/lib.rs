@@ -1,0 +1,33 @@
+//! What every `abi` crate shares: money, the ledger, chain-neutral transfers, and the [`Chain`],
+//! [`Transport`] and [`Clock`] traits through which the rest reaches the world.
+//!
+//! This crate does no I/O and reads no clock.
+//!
+//! ```
+//! use abi_core::Amount;
+//!
+//! let price = Amount::from_decimal("0.08", 6)?;
+//! assert_eq!(price.to_string(), "80000");
+//! # Ok::<(), abi_core::AmountError>(())
+//! ```
+
+pub mod chain;
+mod clock;
+pub mod ledger;
+mod money;
+mod network;
+mod refusal;
+mod store;
+mod transfer;
+pub mod transport;
+
+pub use alloy_primitives::{Address, B256, Bytes, U256};
+pub use async_trait::async_trait;
+pub use chain::Chain;
+pub use clock::{Clock, Timestamp};
+pub use money::{Amount, AmountError};
+pub use network::{Account, AccountError, Asset, Network};
+pub use refusal::Refusal;
+pub use store::StoreError;
+pub use transfer::{ProofId, Transfer, digest};
+pub use transport::Transport;

@@ -1,0 +1,23 @@
+//! The error that every store shares. Each module declares its own `Store` trait beside its logic.
+
+/// A store could not do what was asked. After a failed write, the write may still have happened.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum StoreError {
+    /// The backend failed. Trying again later may work.
+    #[error("the database failed: {0}")]
+    Unavailable(String),
+    /// Stored data cannot be read.
+    #[error("the database holds an unreadable {0}; restore it from a backup")]
+    Corrupt(&'static str),
+    /// A later release has migrated this database.
+    #[error(
+        "the database has schema version {found} and this release knows up to {known}; upgrade abi"
+    )]
+    NewerSchema {
+        /// The database's version.
+        found: u32,
+        /// The newest that this release knows.
+        known: u32,
+    },
+}
