@@ -92,8 +92,19 @@ pub struct Query {
     pub transfer: Arc<Transfer>,
     /// What [`Chain::authenticate`] said of it.
     pub signer: Signer,
-    /// Whether it is about to be sent, and so needs a [`Plan`].
-    pub wants_plan: bool,
+    /// How much the asker needs to know.
+    pub need: Need,
+}
+
+/// How much a [`Query`] asks for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Need {
+    /// Whether the transfer would go through.
+    Verdict,
+    /// That, and its [`Plan`]: it is about to be sent.
+    Plan,
+    /// That, from a rehearsal of this very transfer and not of one like it: it has failed before.
+    Rehearsal,
 }
 
 /// One block's answer to a [`Query`].
@@ -116,7 +127,7 @@ pub struct Finding {
 pub struct Plan {
     /// The calls to make, in order: a target and the data for it.
     pub calls: Vec<(Account, Bytes)>,
-    /// The gas that they took in rehearsal.
+    /// The gas to set aside for them.
     pub gas: u64,
     /// Whether it must have a transaction to itself.
     pub alone: bool,
