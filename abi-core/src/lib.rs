@@ -28,6 +28,6 @@ pub use clock::{Clock, Timestamp};
 pub use money::{Amount, AmountError};
 pub use network::{Account, AccountError, Asset, Network};
 pub use refusal::Refusal;
-pub use store::StoreError;
+pub use store::{Commit, StoreError};
 pub use transfer::{ProofId, Transfer, digest};
 pub use transport::Transport;

@@ -1,4 +1,14 @@
-//! The error that every store shares. Each module declares its own `Store` trait beside its logic.
+//! What every store shares. Each module declares its own `Store` trait beside its logic.
+
+/// What became of a conditional write.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[must_use = "nothing was written on a conflict"]
+pub enum Commit {
+    /// All of it is durable.
+    Applied,
+    /// Another write came first, and none of this one happened. Read again and decide again.
+    Conflict,
+}
 
 /// A store could not do what was asked. After a failed write, the write may still have happened.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

@@ -1,0 +1,4 @@
+//! Takes x402 payments.
+
+pub mod paywall;
+pub mod settlement;

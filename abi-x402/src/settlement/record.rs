@@ -1,0 +1,99 @@
+//! What is known about one payment.
+
+use std::sync::Arc;
+
+use abi_core::{B256, ProofId, Refusal, Timestamp, Transfer, chain::Block};
+
+/// Why money moves. The settler only compares it: a proof never serves a second purpose.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Purpose {
+    /// The product that took the payment, such as `facilitator`.
+    pub kind: Arc<str>,
+    /// What the payment is for, in that product's own terms.
+    pub reference: Arc<str>,
+}
+
+impl Purpose {
+    /// A purpose of that kind and reference.
+    pub fn new(kind: &str, reference: &str) -> Self {
+        Self { kind: kind.into(), reference: reference.into() }
+    }
+}
+
+/// Where a payment stands.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::IntoStaticStr, strum::EnumString)]
+#[strum(serialize_all = "snake_case")]
+pub enum Status {
+    /// Counted against the payer's balance while work is done. Not to be sent yet.
+    Reserved,
+    /// To be sent, or to be checked and sent again.
+    Queued,
+    /// In a signed transaction whose outcome is unknown.
+    Sent,
+    /// Proven by the logs of a block that a reorg could still replace.
+    Settled,
+    /// Proven by a final block.
+    Final,
+    /// Given up before its signature left this system. It may be presented again.
+    Released,
+    /// Sent, and the chain shows that it moved no money. Watched for as long as it still could.
+    Failed,
+    /// Settled once, undone by a reorg, and impossible to send again.
+    Reversed,
+}
+
+impl Status {
+    /// Whether the outcome is still open.
+    pub fn is_in_flight(self) -> bool {
+        matches!(self, Self::Reserved | Self::Queued | Self::Sent)
+    }
+
+    /// Whether the chain proves the payment.
+    pub fn is_paid(self) -> bool {
+        matches!(self, Self::Settled | Self::Final)
+    }
+}
+
+/// The mark that a payment's success has been handed out.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Report {
+    /// A digest of the caller's idempotency key, which alone gets the success again.
+    pub key: Option<B256>,
+}
+
+/// One accepted proof and what became of it. It is never deleted.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Settlement {
+    /// The identity of `transfer`.
+    pub id: ProofId,
+    /// What the payer signed. Never changes.
+    pub transfer: Arc<Transfer>,
+    /// What it pays for. Never changes.
+    pub purpose: Purpose,
+    /// 1 when first stored, and one more with each write.
+    pub version: u32,
+    /// Where it stands.
+    pub status: Status,
+    /// Why it was released, failed or was reversed.
+    pub reason: Option<Refusal>,
+    /// The transaction that paid it or, until one has, the last that carried it.
+    pub transaction: Option<B256>,
+    /// The block that proves it, while it is paid.
+    pub block: Option<Block>,
+    /// When it was accepted.
+    pub accepted_at: Timestamp,
+    /// When a reservation lapses, or when a payment that has never been sent is given up.
+    pub deadline: Timestamp,
+    /// When to ask the chain about it, unless something happens first.
+    pub review_at: Option<Timestamp>,
+    /// A final height at which its nonce was unspent, so that no search need go further back.
+    pub unspent_height: u64,
+    /// A node below this height knows too little to judge it.
+    pub min_height: u64,
+    /// How many transactions have carried it since it was accepted or last undone by a reorg.
+    pub attempts: u8,
+    /// Whether the ledger counts it as paid.
+    pub booked: bool,
+    /// Set once a facilitator has handed out its success.
+    pub report: Option<Report>,
+}
