@@ -1,0 +1,52 @@
+//! The schema, the migrations and every query of `abi`'s stores, written once over a [`Driver`].
+//!
+//! [`SqlStore`] implements [`abi_x402::settlement::Store`] and [`abi_x402::paywall::Store`]. Get
+//! one from a driver crate, such as `abi-store-sqlite`.
+//!
+//! # How values are stored
+//!
+//! - Amounts and other 256-bit numbers are decimal text.
+//! - Times are Unix milliseconds. They, heights and sequence numbers are SQL integers, so one of
+//!   2⁶³ − 1 or more reads back as `u64::MAX`.
+//! - Accounts, hashes and signatures are their bytes.
+
+mod column;
+mod driver;
+mod migrations;
+mod paywall;
+mod settlement;
+
+use abi_core::StoreError;
+use column::Columns;
+pub use driver::{Dialect, Driver, Row, Statement, Step, Value};
+
+/// Every store, on the database behind one driver.
+#[derive(Debug)]
+pub struct SqlStore<D> {
+    driver: D,
+}
+
+impl<D: Driver> SqlStore<D> {
+    /// Brings the schema up to date. A database that a later release has migrated is left as it is,
+    /// and refused with [`StoreError::NewerSchema`].
+    pub async fn open(driver: D) -> Result<Self, StoreError> {
+        migrations::migrate(&driver).await?;
+        Ok(Self { driver })
+    }
+
+    /// The driver underneath.
+    pub fn driver(&self) -> &D {
+        &self.driver
+    }
+
+    /// Runs one query and decodes its rows.
+    async fn select<T>(
+        &self,
+        sql: &'static str,
+        parameters: Row,
+        decode: impl Fn(&mut Columns) -> Result<T, StoreError>,
+    ) -> Result<Vec<T>, StoreError> {
+        let rows = self.driver.read(Statement::new(sql, [parameters])).await?;
+        rows.into_iter().flatten().map(|row| decode(&mut row.into())).collect()
+    }
+}

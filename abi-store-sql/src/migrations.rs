@@ -1,0 +1,49 @@
+//! Brings a database's schema up to this release's.
+
+use abi_core::{Commit, StoreError};
+
+use crate::{
+    Dialect, Driver, Statement, Step,
+    column::{Columns, row},
+};
+
+/// Version 1 first. Add to the end, and never edit one that has been released.
+const MIGRATIONS: &[&str] =
+    &[include_str!("../migrations/1-settlements.sql"), include_str!("../migrations/2-sales.sql")];
+
+const CREATE_VERSIONS: &str =
+    "CREATE TABLE IF NOT EXISTS schema_versions (version {integer} PRIMARY KEY)";
+const NEWEST_VERSION: &str = "SELECT COALESCE(MAX(version), 0) FROM schema_versions";
+const CLAIM_VERSION: &str =
+    "INSERT INTO schema_versions (version) VALUES ($1) ON CONFLICT DO NOTHING";
+
+pub(crate) async fn migrate<D: Driver>(driver: &D) -> Result<(), StoreError> {
+    let _ = driver.write(steps(CREATE_VERSIONS, D::DIALECT)).await?;
+    loop {
+        let found = stored_version(driver).await?;
+        let known = MIGRATIONS.len() as u32;
+        if found > known {
+            return Err(StoreError::NewerSchema { found, known });
+        }
+        let Some(migration) = MIGRATIONS.get(found as usize) else { return Ok(()) };
+        let mut script = vec![Statement::new(CLAIM_VERSION, [row![found + 1]]).guarded()];
+        script.extend(steps(migration, D::DIALECT));
+        // A conflict means that another replica has just made this step.
+        let (Commit::Applied | Commit::Conflict) = driver.write(script).await?;
+    }
+}
+
+async fn stored_version(driver: &impl Driver) -> Result<u32, StoreError> {
+    let rows = driver.read(Statement::new(NEWEST_VERSION, [row![]])).await?;
+    Columns::from(rows.into_iter().flatten().next().unwrap_or_default()).read()
+}
+
+/// Splits at every semicolon, so a migration has none in a comment or a string.
+fn steps(migration: &str, dialect: Dialect) -> Vec<Step> {
+    let sql = migration
+        .replace("{key}", dialect.key)
+        .replace("{integer}", dialect.integer)
+        .replace("{bytes}", dialect.bytes);
+    let statements = sql.split(';').map(str::trim).filter(|statement| !statement.is_empty());
+    statements.map(|sql| Statement::new(sql.to_owned(), [row![]]).unguarded()).collect()
+}

@@ -1,0 +1,59 @@
+//! Keeps `abi`'s payments in one SQLite file, for one process.
+//!
+//! A write returns once it is on disk. Writes that arrive together share one transaction and one
+//! fsync, and reads never wait for them. The work is done on the store's own threads, so any async
+//! runtime will do.
+//!
+//! ```
+//! use abi_x402::settlement::Store;
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), abi_core::StoreError> {
+//! # let directory = tempfile::tempdir().unwrap();
+//! # let path = directory.path().join("abi.db");
+//! let store = abi_store_sqlite::open(path).await?;
+//! assert!(store.ledger(0, 100).await?.is_empty());
+//! # Ok(())
+//! # }
+//! ```
+
+mod checkpoint;
+mod connection;
+mod driver;
+mod error;
+mod lock;
+mod statement;
+#[cfg(test)]
+mod tests;
+mod writer;
+
+use std::path::Path;
+
+use abi_core::StoreError;
+use abi_store_sql::SqlStore;
+pub use driver::Sqlite;
+
+/// Every store, on SQLite. Dropping it finishes the writes that are queued and closes the file.
+pub type SqliteStore = SqlStore<Sqlite>;
+
+/// Opens the database at `path`, creating or migrating it as needed. Its directory must exist, on
+/// a local disk.
+///
+/// While the store lives it holds a lock on `<path>.lock`, and a second opener is refused. Opening
+/// blocks the calling thread for a few file operations.
+pub async fn open(path: impl AsRef<Path>) -> Result<SqliteStore, StoreError> {
+    let path = path.as_ref();
+    let failed = |cause: error::Cause| cause.at(path.display());
+    let store = SqlStore::open(Sqlite::open(path).map_err(failed)?).await?;
+    // Only now is the file known to be this release's to change.
+    store.driver().adopt().map_err(failed)?;
+    Ok(store)
+}
+
+/// An empty store that leaves nothing behind, however the process ends. Not for real money.
+///
+/// What outgrows its cache goes to a file without a name or, where no temporary directory is
+/// writable, stays in memory. Its reads and writes take turns.
+pub async fn temporary() -> Result<SqliteStore, StoreError> {
+    SqlStore::open(Sqlite::temporary().map_err(|cause| cause.at(driver::TEMPORARY))?).await
+}
