@@ -3,12 +3,13 @@
 use std::{process::Command, sync::Arc, time::Duration};
 
 use abi_devnet::{Devnet, Setup};
+use abi_http::HttpTransport;
 use alloy_primitives::{Address, U64, address};
 use anyhow::{Result, ensure};
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::{accounts, paths::Paths, payments::AMOUNT, process::Process, transport::HttpTransport};
+use crate::{accounts, paths::Paths, payments::AMOUNT, process::Process};
 
 pub(crate) const BLOCK_TIME: Duration = Duration::from_millis(250);
 const RELAYER_WEI: u128 = 10_u128.pow(24);

@@ -16,7 +16,6 @@ mod report;
 mod rig;
 mod rows;
 mod server;
-mod transport;
 mod wire;
 
 use anyhow::{Context, Result, bail};
