@@ -9,6 +9,8 @@ use rusqlite::{Connection, OpenFlags, config::DbConfig};
 
 use crate::error::Cause;
 
+/// Of a new file. Each payment dirties one page of a random index, which is then written twice.
+pub(crate) const PAGE_BYTES: u64 = 4096;
 /// Holds the pages of the payments in flight, and the upper levels of each index.
 const WRITER_CACHE_KIB: i64 = 16 * 1024;
 /// Small, because each commit empties a reader's cache.
@@ -25,7 +27,8 @@ pub(crate) fn writer(path: &Path) -> Result<Connection, Cause> {
     let connection = open(path, OpenFlags::SQLITE_OPEN_CREATE)?;
     configure(&connection, WRITER_CACHE_KIB)?;
     connection.execute_batch(&format!(
-        "PRAGMA synchronous = FULL;
+        "PRAGMA page_size = {PAGE_BYTES};
+        PRAGMA synchronous = FULL;
         PRAGMA fullfsync = ON;
         PRAGMA temp_store = MEMORY;
         PRAGMA wal_autocheckpoint = 0;

@@ -41,7 +41,7 @@ pub struct Sqlite {
     writes: Sender<Write>,
     threads: Vec<JoinHandle<()>>,
     // Dropped in this order: the last connection folds the log in, and then the lock is freed.
-    writer: Shared,
+    pub(crate) writer: Shared,
     _lock: Option<Lock>,
 }
 

@@ -1,5 +1,7 @@
 //! The one way in which money moves.
 
+#[cfg(feature = "conformance")]
+pub mod conformance;
 mod record;
 mod store;
 
