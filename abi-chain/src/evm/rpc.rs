@@ -1,0 +1,233 @@
+//! A JSON-RPC client that fails over between URLs, and never shows one.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+use abi_core::chain::ChainError;
+use abi_core::transport::Exchange;
+use abi_core::{Clock, Transport};
+use alloy_primitives::{Address, U64};
+use bytes::Bytes;
+use futures_util::future::join_all;
+use http::{HeaderValue, Method, Request, Uri, header::CONTENT_TYPE};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use super::node_error::NodeError;
+use super::{ConnectError, EvmConfig};
+
+const TIMEOUT: Duration = Duration::from_secs(5);
+
+/// The receipt of someone else's transaction may hold a block's worth of logs.
+const MAX_RESPONSE_BYTES: usize = 32 * 1024 * 1024;
+
+/// Once every URL has failed, a call is tried again after each of these.
+const BACKOFF: [Duration; 2] = [Duration::from_millis(50), Duration::from_millis(200)];
+
+const MAX_ERROR_CHARS: usize = 200;
+
+/// A part of a URL that is at least this long may be a key.
+const MIN_SECRET_CHARS: usize = 6;
+
+pub(super) const NO_PARAMS: [(); 0] = [];
+
+/// The first parameter of `eth_call` and `eth_estimateGas`.
+#[derive(Serialize)]
+pub(super) struct CallRequest {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) to: Option<Address>,
+    pub(super) data: alloy_primitives::Bytes,
+}
+
+pub(super) struct Rpc {
+    endpoints: Vec<Endpoint>,
+    /// The endpoint to try first.
+    current: AtomicUsize,
+    clock: Arc<dyn Clock>,
+    pub(super) chain_id: u64,
+}
+
+impl Rpc {
+    /// Checks the chain id of every URL that answers. The others are checked before their first use.
+    pub(super) async fn connect(
+        config: &EvmConfig,
+        transport: &Arc<dyn Transport>,
+        clock: Arc<dyn Clock>,
+    ) -> Result<Self, ConnectError> {
+        let endpoints = (1..).zip(&config.rpc_urls);
+        let endpoints = endpoints
+            .map(|(position, url)| Endpoint::new(position, url.trim(), transport.clone()))
+            .collect::<Result<Vec<_>, _>>()?;
+
+        let mut pauses = BACKOFF.into_iter();
+        let (answers, first) = loop {
+            let answers = join_all(endpoints.iter().map(Endpoint::chain_id)).await;
+            if let Some(&first) = answers.iter().flatten().next() {
+                break (answers, first);
+            }
+            let Some(pause) = pauses.next() else {
+                let faults: Vec<_> = answers.into_iter().filter_map(Result::err).collect();
+                return Err(ChainError::Node(faults.join("; ")).into());
+            };
+            clock.sleep(pause).await;
+        };
+
+        let expected = config.chain_id.unwrap_or(first);
+        let current = answers.iter().position(Result::is_ok).unwrap_or_default().into();
+        for (Endpoint { position, checked, .. }, answer) in endpoints.iter().zip(answers) {
+            match answer {
+                Ok(found) if found == expected => checked.store(true, Relaxed),
+                Ok(found) => {
+                    return Err(ConnectError::WrongChain { position: *position, expected, found });
+                }
+                Err(fault) => tracing::warn!(fault, "an RPC node is down; starting without it"),
+            }
+        }
+        Ok(Self { endpoints, current, clock, chain_id: expected })
+    }
+
+    /// Makes a call that has no reason to be refused.
+    pub(super) async fn call<T: DeserializeOwned>(
+        &self,
+        method: &str,
+        params: impl Serialize,
+    ) -> Result<T, ChainError> {
+        self.ask(method, params, |_| false).await?.map_err(|error| ChainError::Node(error.text))
+    }
+
+    /// Makes a call to which some errors are answers. Any other is a fault, and is tried again.
+    pub(super) async fn ask<T: DeserializeOwned>(
+        &self,
+        method: &str,
+        params: impl Serialize,
+        is_answer: fn(&NodeError) -> bool,
+    ) -> Result<Result<T, NodeError>, ChainError> {
+        let body = request_body(method, params).map_err(ChainError::Node)?;
+        let (first, count) = (self.current.load(Relaxed), self.endpoints.len());
+        let mut fault = String::new();
+        for attempt in 0..count + BACKOFF.len() {
+            if let Some(retry) = attempt.checked_sub(count) {
+                self.clock.sleep(BACKOFF[retry]).await;
+            }
+            let index = (first + attempt) % count;
+            let endpoint = &self.endpoints[index];
+            match endpoint.post_on_chain(self.chain_id, body.clone()).await {
+                Err(text) => fault = text,
+                Ok(Err(error)) if !is_answer(&error) => fault = error.text,
+                Ok(answer) => {
+                    if index != first && self.current.swap(index, Relaxed) != index {
+                        tracing::warn!(fault, "switched to RPC URL {}", endpoint.position);
+                    }
+                    return Ok(answer);
+                }
+            }
+        }
+        Err(ChainError::Node(format!("{method}: {fault}")))
+    }
+}
+
+fn request_body(method: &str, params: impl Serialize) -> Result<Bytes, String> {
+    let mut body =
+        format!(r#"{{"jsonrpc":"2.0","id":1,"method":"{method}","params":"#).into_bytes();
+    serde_json::to_writer(&mut body, &params).map_err(|error| error.to_string())?;
+    body.push(b'}');
+    Ok(body.into())
+}
+
+/// A node's result or error; or, as text that is safe to show, why there is neither.
+type Attempt<T> = Result<Result<T, NodeError>, String>;
+
+struct Endpoint {
+    position: usize,
+    uri: Uri,
+    /// The URL and its parts, longest first.
+    secrets: Vec<String>,
+    /// Whether it is known to serve the right chain.
+    checked: AtomicBool,
+    transport: Arc<dyn Transport>,
+}
+
+#[derive(Deserialize)]
+#[serde(bound = "T: DeserializeOwned")]
+struct Success<T> {
+    // Spelled out so that a missing result is an error, even where null is not.
+    #[serde(deserialize_with = "T::deserialize")]
+    result: T,
+    #[serde(rename = "error", default)]
+    _no_error: (),
+}
+
+#[derive(Deserialize)]
+struct Failure {
+    error: ErrorObject,
+}
+
+#[derive(Deserialize)]
+struct ErrorObject {
+    #[serde(default)]
+    code: i64,
+    message: String,
+}
+
+impl Endpoint {
+    fn new(
+        position: usize,
+        url: &str,
+        transport: Arc<dyn Transport>,
+    ) -> Result<Self, ConnectError> {
+        let is_http = |uri: &Uri| matches!(uri.scheme_str(), Some("http" | "https"));
+        let uri = url.parse().ok().filter(is_http).ok_or(ConnectError::Url(position))?;
+        let parts = url.split(['/', '?', '&', '=', ':', '@', '#']);
+        let parts = parts.chain(uri.host().unwrap_or_default().split('.'));
+        let parts = parts.filter(|part| part.len() >= MIN_SECRET_CHARS);
+        let mut secrets: Vec<_> = parts.chain([url]).map(str::to_owned).collect();
+        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        Ok(Self { position, uri, secrets, checked: false.into(), transport })
+    }
+
+    async fn chain_id(&self) -> Result<u64, String> {
+        let id: U64 = self
+            .post(request_body("eth_chainId", NO_PARAMS)?)
+            .await?
+            .map_err(|error| error.text)?;
+        Ok(id.to())
+    }
+
+    async fn post_on_chain<T: DeserializeOwned>(&self, expected: u64, body: Bytes) -> Attempt<T> {
+        if !self.checked.load(Relaxed) {
+            let found = self.chain_id().await?;
+            if found != expected {
+                return Err(self.describe(&format!("it serves chain {found}, not {expected}")));
+            }
+            self.checked.store(true, Relaxed);
+        }
+        self.post(body).await
+    }
+
+    async fn post<T: DeserializeOwned>(&self, body: Bytes) -> Attempt<T> {
+        let mut request = Request::new(body);
+        *request.method_mut() = Method::POST;
+        *request.uri_mut() = self.uri.clone();
+        request.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        let exchange = Exchange::new(request, TIMEOUT, MAX_RESPONSE_BYTES).operator_chosen();
+        let response = self.transport.send(exchange).await;
+        let response = response.map_err(|error| self.describe(&error.to_string()))?;
+
+        let status = response.status();
+        let fault = match serde_json::from_slice::<Success<T>>(response.body()) {
+            Ok(success) if status.is_success() => return Ok(Ok(success.result)),
+            Err(error) if status.is_success() => format!("unreadable reply: {error}"),
+            _ => format!("HTTP {status}"),
+        };
+        let Failure { error } =
+            serde_json::from_slice(response.body()).map_err(|_| self.describe(&fault))?;
+        Ok(Err(NodeError::new(status, error.code, &error.message, self.describe(&error.message))))
+    }
+
+    /// Makes text from outside safe to show: short, on one line, and with no part of the URL.
+    fn describe(&self, text: &str) -> String {
+        let text = self.secrets.iter().fold(text.to_owned(), |text, part| text.replace(part, "…"));
+        let text: String = text.chars().filter(|c| !c.is_control()).take(MAX_ERROR_CHARS).collect();
+        format!("RPC URL {}: {text}", self.position)
+    }
+}
