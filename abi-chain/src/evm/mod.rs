@@ -27,6 +27,8 @@ mod receipt;
 mod rpc;
 mod signature;
 mod status;
+#[cfg(test)]
+mod tests;
 mod token;
 mod transaction;
 mod verdict;
