@@ -40,6 +40,8 @@ CREATE INDEX settlements_to_review ON settlements (network, review_at)
 CREATE INDEX settlements_not_final ON settlements (network, block_height, block_hash)
     WHERE status = 'settled';
 
+CREATE INDEX settlements_reversed ON settlements (network, accepted_at) WHERE status = 'reversed';
+
 CREATE TABLE dispatches (
     network TEXT NOT NULL,
     sender {bytes} NOT NULL,

@@ -60,6 +60,14 @@ impl<D: Driver> Store for SqlStore<D> {
         self.select(queries::IN_FLIGHT, row![*network, limit], rows::to_settlement).await
     }
 
+    async fn reversed(
+        &self,
+        network: &Network,
+        limit: usize,
+    ) -> Result<Vec<Settlement>, StoreError> {
+        self.select(queries::REVERSED, row![*network, limit], rows::to_settlement).await
+    }
+
     async fn unfinal_blocks(&self, network: &Network) -> Result<Vec<Block>, StoreError> {
         self.select(queries::UNFINAL_BLOCKS, row![*network], rows::to_block).await
     }

@@ -42,6 +42,12 @@ pub(super) const IN_FLIGHT: &str = with_settlement!(
     ORDER BY accepted_at, serial LIMIT $2"
 );
 
+pub(super) const REVERSED: &str = with_settlement!(
+    "SELECT",
+    "FROM settlements WHERE status = 'reversed' AND network = $1
+    ORDER BY accepted_at DESC LIMIT $2"
+);
+
 /// Hops through the index from each block to the next. `DISTINCT` would visit every payment that
 /// awaits finality, and there can be millions.
 pub(super) const UNFINAL_BLOCKS: &str = "

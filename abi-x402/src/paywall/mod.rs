@@ -1,7 +1,21 @@
 //! Sells one answer for one payment.
 
+mod cashier;
 #[cfg(feature = "conformance")]
 pub mod conformance;
+mod delivery;
+mod denial;
+mod flow;
+mod purchase;
+mod remote;
 mod store;
+mod terms;
 
+pub use cashier::Cashier;
+pub use delivery::{Goods, Sold, Work};
+pub use denial::Denial;
+pub use flow::{KEEP_FOR, Paywall};
+pub use purchase::Purchase;
+pub use remote::RemoteFacilitator;
 pub use store::{Answer, Charge, Sale, Stage, Store};
+pub use terms::{Price, PriceError, Terms};

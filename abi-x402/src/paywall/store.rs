@@ -36,7 +36,7 @@ pub struct Sale {
     pub id: ProofId,
     /// 1 when first stored, and one more with each write.
     pub version: u32,
-    /// The payment and its requirements, as the JSON that a facilitator takes.
+    /// What the paywall needs to settle the payment again. Opaque to the store.
     pub payment: String,
     /// A digest of the request.
     pub request: B256,

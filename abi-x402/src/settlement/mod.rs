@@ -1,9 +1,30 @@
 //! The one way in which money moves.
+//!
+//! A [`Settler`] checks a payment, stores it, and hands it to a *lane*, which owns one sender's
+//! sequence numbers. Lanes store each transaction before they broadcast it, and read each verdict
+//! from its receipt. Whatever a receipt does not prove goes to a *review*, which asks the chain.
 
+mod admission;
+mod batcher;
+mod config;
 #[cfg(feature = "conformance")]
 pub mod conformance;
+mod desk;
+mod finality;
+mod holds;
+mod lane;
+mod market;
 mod record;
+mod review;
+mod rules;
+mod settler;
 mod store;
+mod waiters;
+mod write;
 
+pub(crate) use admission::EXPIRY_MARGIN;
+pub use config::Config;
+pub use market::Health;
 pub use record::{Purpose, Report, Settlement, Status};
+pub use settler::{Forecast, Settler, StartError, Workers};
 pub use store::{Change, Dispatch, Slot, Store};

@@ -38,6 +38,13 @@ pub trait Store: Send + Sync + 'static {
         limit: usize,
     ) -> Result<Vec<Settlement>, StoreError>;
 
+    /// Settlements that are reversed, last accepted first.
+    async fn reversed(
+        &self,
+        network: &Network,
+        limit: usize,
+    ) -> Result<Vec<Settlement>, StoreError>;
+
     /// Each block that holds a settlement which is settled and not yet final, lowest first.
     async fn unfinal_blocks(&self, network: &Network) -> Result<Vec<Block>, StoreError>;
 

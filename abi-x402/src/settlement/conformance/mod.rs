@@ -48,6 +48,7 @@ pub async fn run(store: &dyn Store) {
         queries::find_answers_in_order,
         queries::due_is_by_review_time,
         queries::in_flight_is_by_acceptance,
+        queries::reversed_is_newest_first,
         queries::unfinal_blocks_are_distinct_and_ordered,
         queries::settled_in_tells_forks_apart,
         queries::dispatches_are_one_senders_in_order,

@@ -46,6 +46,19 @@ pub(super) async fn in_flight_is_by_acceptance(case: Case<'_>) {
     case.same(in_flight(2).await, Ok(expected[..2].to_vec()), "the oldest two");
 }
 
+pub(super) async fn reversed_is_newest_first(case: Case<'_>) {
+    let reversed = |limit| case.store.reversed(&case.network, limit);
+    let at = |time| Settlement {
+        status: Status::Reversed,
+        accepted_at: Timestamp(time),
+        ..case.queued(time)
+    };
+    case.put(&[at(20), at(100), at(9), Settlement { status: Status::Failed, ..at(50) }]).await;
+    case.put(&[Settlement { status: Status::Reversed, ..case.elsewhere().queued(0) }]).await;
+    case.same(reversed(ALL).await, Ok(vec![at(100), at(20), at(9)]), "what is reversed");
+    case.same(reversed(1).await, Ok(vec![at(100)]), "the newest");
+}
+
 pub(super) async fn unfinal_blocks_are_distinct_and_ordered(case: Case<'_>) {
     let blocks =
         [block(100, 1), block(9, 3), block(100, 1), block(9, 2), block(0, 9), block(50, 5)];

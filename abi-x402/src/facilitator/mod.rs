@@ -1,0 +1,176 @@
+//! An x402 facilitator, as typed methods.
+
+mod replies;
+mod supported;
+
+use std::{collections::HashSet, sync::Arc};
+
+use abi_core::{Account, Amount, B256, Network, ProofId, Refusal, Transfer, digest};
+
+use crate::{
+    Error, Unavailable,
+    settlement::{Forecast, Purpose, Settlement, Settler, Status},
+    turns::Turns,
+    wire::{FacilitatorRequest, SettleResponse, SettlementView, Supported, VerifyResponse},
+};
+
+pub(crate) use supported::assets_in;
+
+/// Verifies and settles payments for sellers, and reports each success once. Clones are cheap.
+#[derive(Clone)]
+pub struct Facilitator {
+    settler: Settler,
+    purpose: Purpose,
+    recipients: Option<Arc<HashSet<Account>>>,
+    turns: Turns,
+}
+
+impl Facilitator {
+    /// A facilitator for all of the settler's networks and assets, and for any recipient.
+    pub fn new(settler: Settler) -> Self {
+        let purpose = Purpose::new("facilitator", "");
+        Self { settler, purpose, recipients: None, turns: Turns::default() }
+    }
+
+    /// Refuses to pay anyone else.
+    pub fn only_to(self, recipients: impl IntoIterator<Item = Account>) -> Self {
+        Self { recipients: Some(Arc::new(recipients.into_iter().collect())), ..self }
+    }
+
+    /// The same facilitator for a product of this service, which chooses its own recipients.
+    pub(crate) fn for_purpose(&self, purpose: Purpose) -> Self {
+        Self { purpose, recipients: None, ..self.clone() }
+    }
+
+    /// What moves its money.
+    pub fn settler(&self) -> &Settler {
+        &self.settler
+    }
+
+    pub(crate) fn purpose(&self) -> &Purpose {
+        &self.purpose
+    }
+
+    /// The versions, networks and assets that it takes.
+    pub fn supported(&self) -> Supported {
+        supported::of(&self.settler)
+    }
+
+    /// Says whether [`Facilitator::settle`] would succeed now. Reserves nothing.
+    pub async fn verify(
+        &self,
+        request: &FacilitatorRequest,
+    ) -> Result<VerifyResponse, Unavailable> {
+        match self.forecast(request).await {
+            Ok(available) => Ok(VerifyResponse::valid(request, available)),
+            Err(Error::Refused(refusal)) => Ok(VerifyResponse::refused(request, refusal)),
+            Err(Error::Unavailable(error)) => Err(error),
+        }
+    }
+
+    async fn forecast(&self, request: &FacilitatorRequest) -> Result<Option<Amount>, Error> {
+        let transfer = self.check(request)?;
+        let known = match self.settler.verify(&transfer, &self.purpose).await? {
+            Forecast::Payable { available } => return Ok(Some(available)),
+            Forecast::Known(known) => known,
+        };
+        match known.reason {
+            Some(reason) => Err(reason.into()),
+            None if known.report.is_some() => Err(Refusal::NonceUsed.into()),
+            None if self.turns.is_taken(known.id) => Err(Refusal::Duplicate.into()),
+            // Nobody has been told of it, so a seller who starts over will get its success.
+            None => Ok(None),
+        }
+    }
+
+    /// Moves the money and waits for proof.
+    ///
+    /// One call gets `success: true`. Others get `duplicate_settlement`, unless they repeat that
+    /// call's `idempotency_key`. After `settlement_pending`, an error or a dropped future, call
+    /// again with the same request: nothing is sent twice.
+    pub async fn settle(
+        &self,
+        request: &FacilitatorRequest,
+        idempotency_key: Option<&[u8]>,
+    ) -> Result<SettleResponse, Unavailable> {
+        let key = idempotency_key.filter(|key| !key.is_empty()).map(|key| digest([key]));
+        match self.conclude(request, key).await {
+            Ok(response) => Ok(response),
+            Err(Error::Refused(refusal)) => Ok(SettleResponse::refused(request, refusal, None)),
+            Err(Error::Unavailable(error)) => Err(error),
+        }
+    }
+
+    async fn conclude(
+        &self,
+        request: &FacilitatorRequest,
+        key: Option<B256>,
+    ) -> Result<SettleResponse, Error> {
+        let (transfer, deadline) = (self.check(request)?, self.settler.deadline());
+        let _turn = self.turns.take(transfer.id()).await;
+        let settlement = self.settler.settle_by(&transfer, &self.purpose, deadline).await?;
+        let hash = settlement.transaction;
+        let Ok((settlement, is_first)) = self.settler.report(settlement, key).await else {
+            return Ok(SettleResponse::pending(request, hash));
+        };
+        let Settlement { status, reason, report, transaction, .. } = settlement;
+        let is_ours = is_first || report.is_none_or(|report| key.is_some() && report.key == key);
+        Ok(match reason {
+            Some(reason) => SettleResponse::refused(request, reason, transaction),
+            None if !is_ours => SettleResponse::refused(request, Refusal::Duplicate, transaction),
+            None if status.is_paid() => SettleResponse::paid(request, transaction),
+            None => SettleResponse::pending(request, transaction),
+        })
+    }
+
+    /// Whether this very payment was taken before, so that settling it again starts nothing.
+    pub async fn has_accepted(&self, request: &FacilitatorRequest) -> Result<bool, Unavailable> {
+        let Ok(transfer) = self.check(request) else { return Ok(false) };
+        let known = self.settler.find(&transfer.network, transfer.id()).await?;
+        Ok(known.is_some_and(|it| it.transfer == transfer && it.status != Status::Released))
+    }
+
+    /// What became of a payer's nonce. With no `network` or `asset` it looks on all, and prefers
+    /// the most recent.
+    pub async fn settlement(
+        &self,
+        payer: Account,
+        nonce: B256,
+        network: Option<&Network>,
+        asset: Option<Account>,
+    ) -> Result<Option<SettlementView>, Unavailable> {
+        let mut found = Vec::new();
+        for served in self.settler.assets() {
+            if network.is_none_or(|network| *network == served.network)
+                && asset.is_none_or(|asset| asset == served.address)
+            {
+                let id = ProofId::new(&served.network, served.address, payer, nonce);
+                found.extend(self.settler.find(&served.network, id).await?);
+            }
+        }
+        Ok(found.iter().max_by_key(|settlement| settlement.accepted_at).map(SettlementView::from))
+    }
+
+    /// Everything that can be refused by looking at the request alone.
+    pub(crate) fn check(&self, request: &FacilitatorRequest) -> Result<Arc<Transfer>, Refusal> {
+        let transfer = request.transfer()?;
+        let mut served = self.settler.assets().filter(|a| a.network == transfer.network).peekable();
+        served.peek().ok_or(Refusal::Network)?;
+        let asset = served.find(|asset| asset.address == transfer.asset).ok_or(Refusal::Asset)?;
+
+        let asked = &request.payment_requirements;
+        let (name, version) = (asked.extra_text("name"), asked.extra_text("version"));
+        // Version 1 sellers may leave the domain to the client's own table.
+        if request.payment_payload.x402_version > 1 && name.and(version).is_none() {
+            Err(Refusal::MissingDomain)
+        } else if name.is_some_and(|name| name != asset.name) {
+            Err(Refusal::TokenName)
+        } else if version.is_some_and(|version| version != asset.version) {
+            Err(Refusal::TokenVersion)
+        } else if self.recipients.as_ref().is_some_and(|allowed| !allowed.contains(&transfer.to)) {
+            Err(Refusal::RecipientNotAllowed)
+        } else {
+            Ok(Arc::new(transfer))
+        }
+    }
+}

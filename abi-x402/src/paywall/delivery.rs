@@ -1,0 +1,66 @@
+//! The work that a sale buys, and the last step: handing it over.
+
+use http::HeaderMap;
+
+use super::{Answer, Denial, Paywall, Sale, Stage, denial::receipt_headers};
+use crate::{turns::Turn, wire::SettleResponse};
+
+/// What the work produced. `R` is the caller's own response type, of which no byte has been sent.
+#[derive(Debug)]
+pub struct Work<R> {
+    /// The response.
+    pub response: R,
+    /// Whether it is good enough to charge for.
+    pub succeeded: bool,
+    /// The same response whole, if it can be kept for a retry.
+    pub copy: Option<Answer>,
+}
+
+/// What the buyer gets.
+#[derive(Debug)]
+pub enum Goods<R> {
+    /// The response of the work that just ran.
+    Fresh(R),
+    /// The answer of an earlier attempt.
+    Stored(Answer),
+}
+
+/// A response that may be released: it is paid for, or it is a failure that costs nothing.
+pub struct Sold<R> {
+    goods: Goods<R>,
+    paid: Option<Paid>,
+}
+
+pub(super) struct Paid {
+    pub(super) paywall: Paywall,
+    pub(super) sale: Sale,
+    pub(super) receipt: SettleResponse,
+    /// Whether the buyer holds a key, and so may be given the answer more than once.
+    pub(super) may_repeat: bool,
+    pub(super) _turn: Turn,
+}
+
+impl<R> Sold<R> {
+    pub(super) fn free(response: R) -> Self {
+        Self { goods: Goods::Fresh(response), paid: None }
+    }
+
+    pub(super) fn paid(goods: Goods<R>, paid: Paid) -> Self {
+        Self { goods, paid: Some(paid) }
+    }
+
+    /// Marks the answer as handed out. Returns it with the receipt's headers, if it was paid for.
+    pub async fn deliver(self) -> Result<(Goods<R>, Option<HeaderMap>), Denial> {
+        let Some(mut paid) = self.paid else { return Ok((self.goods, None)) };
+        if paid.sale.stage != Stage::Delivered {
+            paid.sale.stage = Stage::Delivered;
+            let marked = paid.paywall.save(&mut paid.sale, None).await;
+            // The mark only keeps others from a stored answer. The request that ran the work is
+            // the buyer's own.
+            if !paid.may_repeat && matches!(self.goods, Goods::Stored(_)) {
+                marked?;
+            }
+        }
+        Ok((self.goods, Some(receipt_headers(&paid.receipt))))
+    }
+}

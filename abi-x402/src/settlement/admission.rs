@@ -1,0 +1,222 @@
+//! Decides whether a payment can be taken, and takes it.
+
+use std::{collections::HashSet, sync::Arc, time::Duration};
+
+use abi_core::{
+    Account, Amount, Commit, ProofId, Refusal, Timestamp, Transfer,
+    chain::{Finding, Need, Query},
+};
+use futures_util::future::{join, join_all};
+
+use super::{
+    Config, Purpose, Settlement, Status,
+    desk::{Desk, MAX_IN_FLIGHT},
+    write::{HOLD_GRACE, Step},
+};
+use crate::{Error, RateLimit, Unavailable};
+
+/// The life that an authorization must have left, to reach a block.
+pub(crate) const EXPIRY_MARGIN: Duration = Duration::from_secs(6);
+/// Bounds on the reads that are spent on telling whether a tight balance is enough.
+const RECOUNTS: usize = 3;
+const RECOUNT_SIZE: usize = 1024;
+
+/// The rate limits, which span all networks.
+pub(super) struct Quotas {
+    per_payer: Option<RateLimit<Account>>,
+    total: Option<RateLimit<()>>,
+}
+
+impl Quotas {
+    pub(super) fn new(config: &Config) -> Self {
+        Self {
+            per_payer: config.per_payer.map(RateLimit::per_minute),
+            total: config.total.map(RateLimit::per_minute),
+        }
+    }
+
+    /// Counts against both limits or neither.
+    fn take(&mut self, payer: Account, now: Timestamp) -> Result<(), Duration> {
+        self.total.as_mut().map_or(Ok(()), |limit| limit.check(&(), now))?;
+        self.per_payer.as_mut().map_or(Ok(()), |limit| limit.take(payer, now))?;
+        self.total.as_mut().map_or(Ok(()), |limit| limit.take((), now))
+    }
+}
+
+/// A payment as it is presented.
+#[derive(Clone, Copy)]
+pub(super) struct Order<'a> {
+    pub(super) id: ProofId,
+    pub(super) transfer: &'a Arc<Transfer>,
+    pub(super) purpose: &'a Purpose,
+}
+
+/// What is known of a payment that was not refused.
+pub(super) enum Examined {
+    /// It was accepted before, and that still stands.
+    Known(Settlement),
+    /// It would go through.
+    Payable(Payable),
+}
+
+pub(super) struct Payable {
+    query: Query,
+    pub(super) finding: Finding,
+    /// The version of an earlier acceptance that was released, or else 0.
+    version: u32,
+}
+
+impl Desk {
+    /// The stored state of this very order. Another use of its nonce is refused.
+    async fn recall(&self, order: &Order<'_>) -> Result<Option<Settlement>, Error> {
+        match self.find(order.id).await? {
+            Some(known) if known.transfer != *order.transfer || known.purpose != *order.purpose => {
+                Err(Refusal::NonceUsed.into())
+            }
+            known => Ok(known),
+        }
+    }
+
+    /// Runs every check on a payment that must stay valid until `needed_until`.
+    pub(super) async fn examine(
+        &self,
+        order: &Order<'_>,
+        need: Need,
+        needed_until: Timestamp,
+    ) -> Result<Examined, Error> {
+        let transfer = order.transfer;
+        let signer = self.chain.authenticate(transfer)?;
+        let version = match self.recall(order).await? {
+            Some(known) if known.status != Status::Released => return Ok(Examined::Known(known)),
+            released => released.map_or(0, |released| released.version),
+        };
+        if transfer.is_early_at(self.now()) {
+            return Err(Refusal::NotYetValid.into());
+        }
+        if transfer.is_expired_at(needed_until + EXPIRY_MARGIN) {
+            return Err(Refusal::Expired.into());
+        }
+        let query = Query { transfer: transfer.clone(), signer, need };
+        let finding = self.inspect_beside_holds(order.id, &query).await?;
+        if finding.spent {
+            // A copy of this request may have been accepted and mined since the store was read.
+            let known = self.recall(order).await?.filter(|known| known.status != Status::Released);
+            if let Some(known) = known {
+                return Ok(Examined::Known(known));
+            }
+        }
+        if let Err(reason) = finding.verdict {
+            return Err(reason.into());
+        }
+        Ok(Examined::Payable(Payable { query, finding, version }))
+    }
+
+    /// Inspects a payment. If only the payer's holds stand in its way, some of them may be mined
+    /// already and so count twice: those are looked for, and the balance is read again with them.
+    async fn inspect_beside_holds(
+        &self,
+        id: ProofId,
+        query: &Query,
+    ) -> Result<Finding, Unavailable> {
+        let transfer = &query.transfer;
+        let mut finding = self.inspect(query.clone()).await?;
+        let mut still_held = HashSet::from([id]);
+        for _ in 0..RECOUNTS {
+            let others: Vec<_> = {
+                let holds = self.holds.lock();
+                if finding.verdict.is_err()
+                    || holds.available(id, transfer, &finding) >= transfer.amount
+                    || holds.beside(transfer).all(|(id, _)| still_held.contains(&id))
+                {
+                    break;
+                }
+                holds.beside(transfer).take(RECOUNT_SIZE).map(|(id, q)| (id, q.clone())).collect()
+            };
+            let theirs = join_all(others.iter().map(|(_, query)| self.inspect(query.clone())));
+            let (theirs, ours) = join(theirs, self.inspect(query.clone())).await;
+            finding = ours?;
+            still_held = HashSet::from([id]);
+            for ((id, _), their) in others.iter().zip(theirs) {
+                let their = their?;
+                if their.spent {
+                    self.holds.lock().release(*id, transfer, Some(their.height), self.now());
+                } else if their.height >= finding.height {
+                    still_held.insert(*id);
+                }
+            }
+        }
+        Ok(finding)
+    }
+
+    /// What the payer has for a payment that passed [`Desk::examine`], if it can be taken now.
+    pub(super) fn room_for(&self, order: &Order<'_>, finding: &Finding) -> Result<Amount, Error> {
+        let available = self.holds.lock().available(order.id, order.transfer, finding);
+        if available < order.transfer.amount {
+            return Err(Refusal::InsufficientFunds.into());
+        }
+        self.market.lock().is_open(self.now())?;
+        Ok(available)
+    }
+
+    /// Takes a payment that passed [`Desk::examine`]: reserved until `reserve_until`, or else queued.
+    /// Returns what is being stored, and the write's result.
+    pub(super) async fn admit(
+        &self,
+        order: &Order<'_>,
+        Payable { query, finding, version }: Payable,
+        reserve_until: Option<Timestamp>,
+    ) -> Result<(Settlement, Result<Commit, Unavailable>), Error> {
+        let (Order { id, transfer, purpose }, now) = (*order, self.now());
+        self.wake_market.notify_one();
+        {
+            // One admission at a time, so that two payments never count the same money.
+            let mut quotas = self.quotas.lock();
+            self.room_for(order, &finding)?;
+            let mut holds = self.holds.lock();
+            if holds.count() >= MAX_IN_FLIGHT {
+                return Err(Unavailable::Overloaded.into());
+            }
+            quotas.take(transfer.from, now).map_err(Unavailable::RateLimited)?;
+            holds.hold(id, transfer, now + HOLD_GRACE, || Query { need: Need::Verdict, ..query });
+        }
+        let blank = Settlement {
+            id,
+            transfer: transfer.clone(),
+            purpose: purpose.clone(),
+            version,
+            status: Status::Released,
+            reason: None,
+            transaction: None,
+            block: None,
+            accepted_at: now,
+            deadline: now,
+            review_at: None,
+            unspent_height: self.market.lock().status.final_height.min(finding.height),
+            min_height: 0,
+            attempts: 0,
+            booked: false,
+            report: None,
+        };
+        let plan = finding.verdict?.filter(|_| reserve_until.is_none());
+        let accepted = match reserve_until {
+            Some(until) => blank.reserved(until),
+            None => blank.queued(plan.is_some(), now),
+        };
+        let (step, accepted) = Step::one(&blank, accepted, plan, now);
+        Ok((accepted, self.write(step).await))
+    }
+
+    /// Queues a reserved payment. Whatever stands in its way now is for a review to judge, since a
+    /// spent nonce may mean that it is paid.
+    pub(super) async fn dispatch(
+        &self,
+        reserved: &Settlement,
+    ) -> (Settlement, Result<Commit, Unavailable>) {
+        let finding = self.inspect(self.query(&reserved.transfer, Need::Plan)).await;
+        let now = self.now();
+        let plan = finding.ok().and_then(|finding| finding.verdict.ok().flatten());
+        let plan = plan.filter(|_| !reserved.transfer.is_expired_at(now));
+        let (step, queued) = Step::one(reserved, reserved.queued(plan.is_some(), now), plan, now);
+        (queued, self.write(step).await)
+    }
+}

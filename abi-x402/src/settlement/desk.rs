@@ -1,0 +1,179 @@
+//! What the settler's callers and workers share on one network.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
+
+use abi_core::{
+    Chain, Clock, Network, ProofId, StoreError, Timestamp, Transfer,
+    chain::{self, Block, ChainError, Finding, Need, Query, Signer},
+};
+use futures_util::{FutureExt, future::BoxFuture};
+use parking_lot::Mutex;
+use tokio::sync::{Notify, Semaphore, mpsc, watch};
+
+use super::{
+    Config, Settlement, Store,
+    admission::Quotas,
+    batcher::Batcher,
+    holds::Holds,
+    lane::Lane,
+    market::{Market, start_of_day},
+    review::TRACES_AT_ONCE,
+    waiters::Waiters,
+    write::{Ready, Write},
+};
+use crate::Unavailable;
+
+/// Past this many reserved, queued and sent payments on one network, new ones are refused.
+pub(super) const MAX_IN_FLIGHT: usize = 16_384;
+const ROUND_SIZE: usize = 1024;
+const WALLET_ROUND_SIZE: usize = 64;
+const CHAIN_ROUNDS_AT_ONCE: usize = 4;
+const STORE_ROUNDS_AT_ONCE: usize = 2;
+const BUSY_REFRESH: Duration = Duration::from_secs(1);
+const IDLE_REFRESH: Duration = Duration::from_secs(9);
+
+type Inspections = Batcher<Query, Result<Finding, ChainError>>;
+
+pub(super) struct Desk {
+    pub(super) network: Network,
+    pub(super) chain: Arc<dyn Chain>,
+    pub(super) store: Arc<dyn Store>,
+    pub(super) clock: Arc<dyn Clock>,
+    pub(super) quotas: Arc<Mutex<Quotas>>,
+    pub(super) holds: Mutex<Holds>,
+    pub(super) market: Mutex<Market>,
+    pub(super) waiters: Waiters,
+    pub(super) writes: mpsc::UnboundedSender<Write>,
+    /// Queued payments with fresh plans. What is lost from here, a review brings back.
+    pub(super) outbox: Mutex<VecDeque<Ready>>,
+    /// Held by the lane that is choosing from the outbox.
+    pub(super) drafting: tokio::sync::Mutex<()>,
+    /// Blocks that prove payments and are not final, and whether each has been seen to be canonical.
+    pub(super) unfinal: Mutex<BTreeMap<Block, bool>>,
+    pub(super) traces: Semaphore,
+    pub(super) wake_lanes: watch::Sender<()>,
+    pub(super) wake_reviewer: Notify,
+    pub(super) wake_market: Notify,
+    finds: Batcher<ProofId, Result<Option<Settlement>, StoreError>>,
+    /// Wallets run code of their own, so they wait in a line of their own.
+    key_inspections: Inspections,
+    wallet_inspections: Inspections,
+}
+
+impl Desk {
+    /// Picks up where the store left off, and returns the workers that must run.
+    pub(super) async fn open(
+        chain: Arc<dyn Chain>,
+        store: Arc<dyn Store>,
+        clock: Arc<dyn Clock>,
+        quotas: Arc<Mutex<Quotas>>,
+        config: &Config,
+    ) -> Result<(Arc<Self>, Vec<BoxFuture<'static, ()>>), Unavailable> {
+        let (network, now) = (chain.network().clone(), clock.now());
+        let status = chain.status().await?;
+        let senders: Vec<_> = status.senders.iter().map(|sender| sender.account).collect();
+        let spent = store.gas_spent(&network, start_of_day(now)).await?;
+        let unfinal = store.unfinal_blocks(&network).await?;
+        let in_flight = store.in_flight(&network, MAX_IN_FLIGHT).await?;
+
+        let (writes, write_queue) = mpsc::unbounded_channel();
+        let (finds, find_rounds) = Batcher::new();
+        let (key_inspections, key_rounds) = Batcher::new();
+        let (wallet_inspections, wallet_rounds) = Batcher::new();
+        let desk = Arc::new(Self {
+            market: Mutex::new(Market::new(status, config.budget(&network), spent, now)),
+            unfinal: Mutex::new(unfinal.into_iter().map(|block| (block, false)).collect()),
+            network,
+            chain,
+            store,
+            clock,
+            quotas,
+            holds: Mutex::default(),
+            waiters: Waiters::default(),
+            writes,
+            outbox: Mutex::default(),
+            drafting: tokio::sync::Mutex::default(),
+            traces: Semaphore::new(TRACES_AT_ONCE),
+            wake_lanes: watch::Sender::default(),
+            wake_reviewer: Notify::new(),
+            wake_market: Notify::new(),
+            finds,
+            key_inspections,
+            wallet_inspections,
+        });
+        in_flight.iter().for_each(|settlement| desk.track_hold(settlement));
+
+        let store = desk.store.clone();
+        let find = move |ids: Vec<ProofId>| {
+            let store = store.clone();
+            async move {
+                match store.find(&ids).await {
+                    Ok(found) => found.into_iter().map(Ok).collect(),
+                    Err(error) => vec![Err(error); ids.len()],
+                }
+            }
+        };
+        let chain = desk.chain.clone();
+        let inspect = move |queries: Vec<Query>| {
+            let chain = chain.clone();
+            async move { chain.inspect(&queries).await }
+        };
+        let mut workers = vec![
+            find_rounds.serve(STORE_ROUNDS_AT_ONCE, ROUND_SIZE, find).boxed(),
+            key_rounds.serve(CHAIN_ROUNDS_AT_ONCE, ROUND_SIZE, inspect.clone()).boxed(),
+            wallet_rounds.serve(CHAIN_ROUNDS_AT_ONCE, WALLET_ROUND_SIZE, inspect).boxed(),
+            desk.clone().run_writer(write_queue).boxed(),
+            desk.clone().run_reviewer().boxed(),
+            desk.clone().run_market().boxed(),
+        ];
+        workers.extend(senders.into_iter().map(|s| Lane::new(desk.clone(), s).run().boxed()));
+        Ok((desk, workers))
+    }
+
+    pub(super) fn now(&self) -> Timestamp {
+        self.clock.now()
+    }
+
+    pub(super) async fn find(&self, id: ProofId) -> Result<Option<Settlement>, Unavailable> {
+        Ok(self.finds.ask(id).await??)
+    }
+
+    pub(super) async fn inspect(&self, query: Query) -> Result<Finding, Unavailable> {
+        let line = match query.signer {
+            Signer::Key => &self.key_inspections,
+            Signer::Wallet => &self.wallet_inspections,
+        };
+        Ok(line.ask(query).await??)
+    }
+
+    /// A question about a transfer that was accepted earlier.
+    pub(super) fn query(&self, transfer: &Arc<Transfer>, need: Need) -> Query {
+        let signer = self.chain.authenticate(transfer).unwrap_or(Signer::Wallet);
+        Query { transfer: transfer.clone(), signer, need }
+    }
+
+    pub(super) async fn refresh_market(&self) -> Result<chain::Status, ChainError> {
+        let status = self.chain.status().await?;
+        self.market.lock().update(status.clone(), self.now());
+        self.wake_lanes.send_replace(());
+        Ok(status)
+    }
+
+    async fn run_market(self: Arc<Self>) {
+        loop {
+            self.clock.sleep(BUSY_REFRESH).await;
+            self.holds.lock().sweep(self.now());
+            if self.holds.lock().count() == 0 {
+                self.clock.timeout(IDLE_REFRESH, self.wake_market.notified()).await;
+            }
+            let refreshed = async { self.follow_blocks(self.refresh_market().await?).await };
+            if let Err(error) = refreshed.await {
+                tracing::warn!(network = %self.network, %error, "could not follow the chain");
+            }
+        }
+    }
+}

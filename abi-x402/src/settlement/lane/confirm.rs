@@ -1,0 +1,95 @@
+//! Reads receipts, and gives each payment its own verdict from the logs.
+
+use std::{convert::Infallible, time::Duration};
+
+use abi_core::{Commit, chain::Receipt, ledger::Entry};
+use futures_util::future::{join_all, try_join, try_join_all};
+
+use super::{Lane, Open, Stale};
+use crate::settlement::{Status, write::Step};
+
+/// With no receipt after this long, the lane looks for the cause.
+const OVERDUE: Duration = Duration::from_secs(2);
+/// The pause between polls is a fraction of the wait so far, which suits any block time.
+const POLL_FRACTION: u32 = 16;
+const MIN_POLL: Duration = Duration::from_millis(2);
+const MAX_POLL: Duration = Duration::from_secs(1);
+const CONFLICT_RETRIES: usize = 3;
+
+impl Lane {
+    /// A sender's transactions are mined in order, so only the oldest is polled.
+    pub(super) async fn keep_confirming(&self) -> Result<Infallible, Stale> {
+        loop {
+            let Some(oldest) = self.window.lock().slots.values().next().cloned() else {
+                self.dispatched.notified().await;
+                continue;
+            };
+            if let Some(receipt) = self.receipt(&oldest).await {
+                let later = self.open_slots().split_off(1);
+                try_join(self.close(&oldest, Ok(&receipt)), self.collect(&later)).await?;
+                continue;
+            }
+            let now = self.desk.now();
+            if now.since(oldest.tended_at) >= OVERDUE {
+                self.repair().await?;
+            }
+            let pause = now.since(oldest.latest.signed_at) / POLL_FRACTION;
+            self.desk.clock.sleep(pause.clamp(MIN_POLL, MAX_POLL)).await;
+        }
+    }
+
+    /// Closes each of the slots that has a receipt.
+    pub(super) async fn collect(&self, slots: &[Open]) -> Result<(), Stale> {
+        let collect = async |open| match self.receipt(open).await {
+            Some(receipt) => self.close(open, Ok(&receipt)).await,
+            None => Ok(()),
+        };
+        try_join_all(slots.iter().map(collect)).await.map(drop)
+    }
+
+    /// The receipt of whichever of the slot's transactions was mined.
+    async fn receipt(&self, open: &Open) -> Option<Receipt> {
+        let rivals = open.replaced.iter().chain([&open.latest]);
+        let receipts = join_all(rivals.map(|d| self.desk.chain.receipt(d.transaction.hash))).await;
+        receipts.into_iter().find_map(|receipt| receipt.ok().flatten())
+    }
+
+    /// Ends a slot by its receipt or, with none, at a height where it is known to be used up.
+    /// What the receipt does not prove goes to review: only the chain's state can fail a payment.
+    pub(super) async fn close(&self, open: &Open, end: Result<&Receipt, u64>) -> Result<(), Stale> {
+        let (desk, slot) = (&self.desk, &open.latest.slot);
+        let first_hash = open.replaced.first().unwrap_or(&open.latest).transaction.hash;
+        let height = end.map_or_else(|height| height, |receipt| receipt.block.height);
+        for _ in 0..CONFLICT_RETRIES {
+            let carried = desk.store.find(&open.latest.payments).await?;
+            let (mut step, now) = (Step::default(), desk.now());
+            for old in carried.iter().flatten().filter(|old| !old.status.is_paid()) {
+                if let Some(receipt) = end.ok().filter(|receipt| receipt.pays(&old.transfer)) {
+                    step.put(old, old.paid(receipt), now);
+                } else if old.status == Status::Sent && old.transaction == Some(first_hash) {
+                    step.put(old, old.unproven(height, end.is_ok(), now), now);
+                }
+            }
+            if let Ok(&Receipt { fee, transaction, .. }) = end {
+                let gas = Entry::gas(desk.network.clone(), self.sender, fee, transaction, now);
+                step.change.entries.push(gas);
+            }
+            step.change.closed.push(slot.clone());
+            let paid = step.change.settlements.iter().filter(|new| new.status.is_paid()).count();
+            if desk.write(step).await? == Commit::Applied {
+                tracing::info!(
+                    network = %desk.network,
+                    transaction = %end.map_or(first_hash, |receipt| receipt.transaction),
+                    mined = end.is_ok(),
+                    carried = carried.len(),
+                    paid,
+                    "a transaction ended"
+                );
+                self.edit_window(|window| drop(window.slots.remove(&slot.sequence)));
+                desk.wake_lanes.send_replace(());
+                return Ok(());
+            }
+        }
+        Err(Stale::Conflict)
+    }
+}

@@ -1,0 +1,139 @@
+//! One sender's transactions: the only place that hands out its sequence numbers.
+
+mod confirm;
+mod repair;
+mod send;
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use abi_core::{Account, Amount, Commit, StoreError, Timestamp, chain::Broadcast};
+use futures_util::future::try_join;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use super::{Dispatch, Slot, desk::Desk, write::Step};
+use crate::Unavailable;
+
+const RESTART_PAUSE: Duration = Duration::from_millis(250);
+
+pub(super) struct Lane {
+    desk: Arc<Desk>,
+    sender: Account,
+    window: Mutex<Window>,
+    dispatched: Notify,
+}
+
+/// A copy of the store's open slots.
+#[derive(Default)]
+struct Window {
+    slots: BTreeMap<u64, Open>,
+    /// One more than the highest sequence number ever used. A lagging node cannot lower it.
+    next_sequence: u64,
+}
+
+/// A slot that the chain has not been seen to use up.
+#[derive(Clone)]
+struct Open {
+    latest: Arc<Dispatch>,
+    replaced: Vec<Arc<Dispatch>>,
+    /// The chain's height when `latest` was signed.
+    height: u64,
+    /// When it was last sent or looked into.
+    tended_at: Timestamp,
+    /// How often in a row the node has refused `latest` outright.
+    rejections: u8,
+    /// Whether the last look found it used up, with no receipt to say by what.
+    seemed_used: bool,
+}
+
+/// The window may no longer match the store, and must be read again.
+#[derive(Debug, thiserror::Error)]
+enum Stale {
+    #[error("another write came first")]
+    Conflict,
+    #[error(transparent)]
+    Unavailable(#[from] Unavailable),
+}
+
+impl From<StoreError> for Stale {
+    fn from(error: StoreError) -> Self {
+        Self::Unavailable(error.into())
+    }
+}
+
+impl Lane {
+    pub(super) fn new(desk: Arc<Desk>, sender: Account) -> Self {
+        Self { desk, sender, window: Mutex::default(), dispatched: Notify::new() }
+    }
+
+    pub(super) async fn run(self) {
+        loop {
+            let running = async {
+                self.load().await?;
+                try_join(self.keep_sending(), self.keep_confirming()).await
+            };
+            let Err(cause) = running.await;
+            tracing::warn!(relayer = %self.sender, %cause, "reading the open transactions again");
+            self.desk.clock.sleep(RESTART_PAUSE).await;
+        }
+    }
+
+    async fn load(&self) -> Result<(), Stale> {
+        let dispatches = self.desk.store.dispatches(&self.desk.network, self.sender).await?;
+        self.edit_window(|window| window.slots.clear());
+        // They may never have been broadcast, so they are overdue at once.
+        dispatches.into_iter().for_each(|dispatch| self.remember(dispatch, Timestamp(0)));
+        Ok(())
+    }
+
+    fn slot(&self, sequence: u64) -> Slot {
+        Slot { network: self.desk.network.clone(), sender: self.sender, sequence }
+    }
+
+    fn open_slots(&self) -> Vec<Open> {
+        self.window.lock().slots.values().cloned().collect()
+    }
+
+    fn edit_window(&self, edit: impl FnOnce(&mut Window)) {
+        let mut window = self.window.lock();
+        edit(&mut window);
+        let committed: Amount = window.slots.values().map(|o| o.latest.transaction.max_fee).sum();
+        drop(window);
+        self.desk.market.lock().commit(self.sender, committed);
+    }
+
+    fn remember(&self, dispatch: Dispatch, tended_at: Timestamp) {
+        let (sequence, height) = (dispatch.slot.sequence, self.desk.market.lock().status.height);
+        self.edit_window(|window| {
+            let earlier = window.slots.remove(&sequence);
+            let replaced =
+                earlier.map(|e| [e.replaced, vec![e.latest]].concat()).unwrap_or_default();
+            let latest = Arc::new(dispatch);
+            let open =
+                Open { latest, replaced, height, tended_at, rejections: 0, seemed_used: false };
+            window.slots.insert(sequence, open);
+            window.next_sequence = window.next_sequence.max(sequence + 1);
+        });
+    }
+
+    /// Makes the step's transactions durable. Only then may they be broadcast.
+    async fn store(&self, step: Step) -> Result<Vec<Dispatch>, Stale> {
+        let dispatches = step.change.dispatches.clone();
+        if self.desk.write(step).await? == Commit::Conflict {
+            return Err(Stale::Conflict);
+        }
+        dispatches.iter().for_each(|dispatch| self.remember(dispatch.clone(), self.desk.now()));
+        Ok(dispatches)
+    }
+
+    /// Returns the node's answer if there was one. Neither it nor its absence decides anything.
+    async fn broadcast(&self, dispatch: &Dispatch) -> Option<Broadcast> {
+        let (relayer, transaction) = (self.sender, dispatch.transaction.hash);
+        let answer = self.desk.chain.broadcast(&dispatch.transaction).await;
+        match &answer {
+            Ok(Broadcast::Accepted | Broadcast::Pooled | Broadcast::Superseded) => {}
+            answer => tracing::warn!(%relayer, %transaction, ?answer, "a broadcast was not taken"),
+        }
+        answer.ok()
+    }
+}

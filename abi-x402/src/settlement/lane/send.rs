@@ -1,0 +1,110 @@
+//! Turns whatever is waiting into transactions.
+
+use std::{convert::Infallible, time::Duration};
+
+use abi_core::chain::{ChainError, Draft};
+use futures_util::future::join_all;
+
+use super::{Lane, Stale};
+use crate::settlement::{
+    Dispatch, Settlement,
+    write::{Ready, Step},
+};
+
+/// As many as a node's pool keeps for one sender.
+pub(super) const MAX_OPEN: usize = 16;
+/// Payments that must travel alone leave the other slots to batches.
+const MAX_OPEN_FOR_LONE: usize = 12;
+/// A slower node does not hold up the next round. What did not arrive is sent again when overdue.
+const BROADCAST_WAIT: Duration = Duration::from_secs(1);
+
+impl Lane {
+    pub(super) async fn keep_sending(&self) -> Result<Infallible, Stale> {
+        let mut wake = self.desk.wake_lanes.subscribe();
+        loop {
+            wake.mark_unchanged();
+            let (step, taken) = self.draft().await;
+            if taken.is_empty() {
+                let _ = wake.changed().await;
+                continue;
+            }
+            let dispatches = match self.store(step).await {
+                Err(Stale::Conflict) => return self.give_back(taken).await,
+                stored => stored?,
+            };
+            let broadcasts = join_all(dispatches.iter().map(|dispatch| self.broadcast(dispatch)));
+            self.desk.clock.timeout(BROADCAST_WAIT, broadcasts).await;
+            self.dispatched.notify_one();
+        }
+    }
+
+    /// Signs transactions for as much of the outbox as the window and the funds allow.
+    async fn draft(&self) -> (Step, Vec<Ready>) {
+        let desk = &self.desk;
+        let _drafting = desk.drafting.lock().await;
+        let (mut step, now) = (Step::default(), desk.now());
+        let (open, used) = {
+            let window = self.window.lock();
+            (window.slots.len(), window.next_sequence)
+        };
+        if open >= MAX_OPEN {
+            return (step, Vec::new());
+        }
+        let mut ready = Vec::from(std::mem::take(&mut *desk.outbox.lock()));
+        // A plan that has gone stale belongs to the reviewer.
+        ready.retain(|ready| ready.settlement.review_at.is_some_and(|at| at > now));
+        ready.sort_by_key(|ready| ready.plan.alone);
+        // What was reported as paid is sent again whatever the budget says.
+        let within_budget = !ready.iter().any(|ready| ready.settlement.booked);
+        let (allowance, on_chain) = {
+            let market = desk.market.lock();
+            (market.allowance(self.sender, within_budget, now), market.sender(self.sender))
+        };
+
+        let mut taken = 0;
+        if let (Some((price, mut funds)), Some(on_chain)) = (allowance, on_chain) {
+            let plans: Vec<_> = ready.iter().map(|ready| ready.plan.clone()).collect();
+            for (open, sequence) in (open..MAX_OPEN).zip(used.max(on_chain.next_sequence)..) {
+                let plans = &plans[taken..];
+                if plans.first().is_none_or(|plan| plan.alone && open >= MAX_OPEN_FOR_LONE) {
+                    break;
+                }
+                let draft = Draft { sender: self.sender, sequence, plans, price, funds };
+                let (transaction, count) = match desk.chain.sign(draft).await {
+                    Ok(signed) => signed,
+                    Err(ChainError::Unaffordable) => break,
+                    Err(error) => {
+                        tracing::error!(relayer = %self.sender, %error, "could not sign");
+                        break;
+                    }
+                };
+                let carried = ready[taken..].iter().take(count).map(|ready| &ready.settlement);
+                let sent =
+                    |old: &Settlement| step.put(old, old.sent(transaction.hash, now), now).id;
+                let payments: Vec<_> = carried.map(sent).collect();
+                taken += payments.len();
+                funds = funds.saturating_sub(transaction.max_fee);
+                let slot = self.slot(sequence);
+                let dispatch =
+                    Dispatch { slot, revision: 0, transaction, payments, signed_at: now };
+                step.change.dispatches.push(dispatch);
+            }
+        }
+        self.put_first(ready.split_off(taken));
+        (step, ready)
+    }
+
+    /// After a conflict, the payments that had no part in it keep their place.
+    async fn give_back(&self, mut taken: Vec<Ready>) -> Result<Infallible, Stale> {
+        let ids: Vec<_> = taken.iter().map(|ready| ready.settlement.id).collect();
+        let mut stored = self.desk.store.find(&ids).await?.into_iter();
+        taken.retain(|ready| stored.next().flatten().as_ref() == Some(&ready.settlement));
+        self.put_first(taken);
+        Err(Stale::Conflict)
+    }
+
+    fn put_first(&self, ready: Vec<Ready>) {
+        let mut outbox = self.desk.outbox.lock();
+        ready.into_iter().rev().for_each(|ready| outbox.push_front(ready));
+    }
+}

@@ -1,0 +1,157 @@
+//! What gas costs, and how much of it the senders may still buy.
+
+use std::{collections::HashMap, time::Duration};
+
+use abi_core::{
+    Account, Amount, Network, Timestamp,
+    chain::{GasPrice, SenderStatus, Status},
+};
+
+use crate::Unavailable;
+
+const DAY_MS: u64 = 24 * 60 * 60 * 1000;
+/// Enough for the gas limit of one ordinary payment.
+const PAYMENT_GAS: u128 = 200_000;
+/// A sender is low on gas when it cannot be sure of paying for this many more.
+const LOW_PAYMENTS: u128 = 500;
+/// A node that has not answered for this long counts as down.
+const SILENCE: Duration = Duration::from_secs(30);
+
+/// How one network is doing, for probes, metrics and operators.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Health {
+    /// The network.
+    pub network: Network,
+    /// Its newest height that is known.
+    pub height: u64,
+    /// Whether a node has answered lately.
+    pub node_answers: bool,
+    /// Why new payments are turned away, if they are.
+    pub closed: Option<Unavailable>,
+    /// Each sender, and whether it is low on gas.
+    pub senders: Vec<(SenderStatus, bool)>,
+    /// What gas has cost in this UTC day.
+    pub gas_spent_today: Amount,
+    /// Payments that are reserved, queued or sent.
+    pub in_flight: usize,
+    /// Payments that were lost to a reorg since the settler started.
+    pub reversals: u64,
+}
+
+pub(super) struct Market {
+    pub(super) status: Status,
+    read_at: Timestamp,
+    budget: Option<Amount>,
+    day: Timestamp,
+    spent: Amount,
+    /// The most that each sender's open transactions can cost.
+    committed: HashMap<Account, Amount>,
+    pub(super) reversals: u64,
+}
+
+pub(super) fn start_of_day(time: Timestamp) -> Timestamp {
+    Timestamp(time.0 - time.0 % DAY_MS)
+}
+
+impl Market {
+    pub(super) fn new(
+        status: Status,
+        budget: Option<Amount>,
+        spent: Amount,
+        now: Timestamp,
+    ) -> Self {
+        let market = Self {
+            status,
+            read_at: now,
+            budget,
+            day: start_of_day(now),
+            spent,
+            committed: HashMap::new(),
+            reversals: 0,
+        };
+        market.low_senders().into_iter().for_each(warn_of_low_gas);
+        market
+    }
+
+    pub(super) fn update(&mut self, status: Status, now: Timestamp) {
+        let were_low = self.low_senders();
+        (self.status, self.read_at) = (status, now);
+        self.low_senders().into_iter().filter(|s| !were_low.contains(s)).for_each(warn_of_low_gas);
+    }
+
+    pub(super) fn sender(&self, account: Account) -> Option<SenderStatus> {
+        self.status.senders.iter().find(|sender| sender.account == account).copied()
+    }
+
+    pub(super) fn commit(&mut self, sender: Account, most: Amount) {
+        self.committed.insert(sender, most);
+    }
+
+    pub(super) fn spend(&mut self, fee: Amount, now: Timestamp) {
+        self.spent = self.spent_today(now).saturating_add(fee);
+        self.day = start_of_day(now);
+    }
+
+    /// The price to offer, and the most that the sender's next transactions may cost.
+    pub(super) fn allowance(
+        &self,
+        sender: Account,
+        within_budget: bool,
+        now: Timestamp,
+    ) -> Option<(GasPrice, Amount)> {
+        let committed = self.committed.get(&sender).copied().unwrap_or_default();
+        let mut funds = self.sender(sender)?.balance.saturating_sub(committed);
+        if let Some(left) = self.budget_left(now).filter(|_| within_budget) {
+            funds = funds.min(left.saturating_sub(self.committed.values().copied().sum()));
+        }
+        Some((self.status.gas_price?, funds))
+    }
+
+    /// Whether a new payment could be sent.
+    pub(super) fn is_open(&self, now: Timestamp) -> Result<(), Unavailable> {
+        let cost = self.cost_of(1).ok_or(Unavailable::GasPrice)?;
+        if self.budget_left(now).is_some_and(|left| left < cost) {
+            Err(Unavailable::GasBudget)
+        } else if self.status.senders.iter().all(|sender| sender.balance < cost) {
+            Err(Unavailable::RelayerFunds)
+        } else {
+            Ok(())
+        }
+    }
+
+    pub(super) fn health(&self, network: Network, in_flight: usize, now: Timestamp) -> Health {
+        let low = self.low_senders();
+        Health {
+            network,
+            height: self.status.height,
+            node_answers: now.since(self.read_at) < SILENCE,
+            closed: self.is_open(now).err(),
+            senders: self.status.senders.iter().map(|s| (*s, low.contains(&s.account))).collect(),
+            gas_spent_today: self.spent_today(now),
+            in_flight,
+            reversals: self.reversals,
+        }
+    }
+
+    fn cost_of(&self, payments: u128) -> Option<Amount> {
+        Some(self.status.gas_price?.max.saturating_mul(payments * PAYMENT_GAS).into())
+    }
+
+    fn low_senders(&self) -> Vec<Account> {
+        let enough = self.cost_of(LOW_PAYMENTS).unwrap_or_default();
+        self.status.senders.iter().filter(|s| s.balance < enough).map(|s| s.account).collect()
+    }
+
+    fn spent_today(&self, now: Timestamp) -> Amount {
+        if start_of_day(now) > self.day { Amount::ZERO } else { self.spent }
+    }
+
+    fn budget_left(&self, now: Timestamp) -> Option<Amount> {
+        Some(self.budget?.saturating_sub(self.spent_today(now)))
+    }
+}
+
+fn warn_of_low_gas(relayer: Account) {
+    tracing::warn!(%relayer, "the relayer is low on gas; fund it");
+}

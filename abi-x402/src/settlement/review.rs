@@ -1,0 +1,98 @@
+//! Asks the chain about payments that are due for it: this is what recovers from every fault.
+
+use std::{sync::Arc, time::Duration};
+
+use abi_core::{Refusal, chain::Need};
+use futures_util::{StreamExt, stream};
+
+use super::{Settlement, Status, desk::Desk, rules::Evidence};
+use crate::Unavailable;
+
+const INTERVAL: Duration = Duration::from_millis(500);
+const REVIEWS_AT_ONCE: usize = 512;
+/// Searches of the logs are heavy on a node.
+pub(super) const TRACES_AT_ONCE: usize = 8;
+
+impl Desk {
+    pub(super) async fn run_reviewer(self: Arc<Self>) {
+        loop {
+            match self.review_due().await {
+                Ok(REVIEWS_AT_ONCE) => continue,
+                Ok(_) => {}
+                Err(error) => {
+                    tracing::warn!(network = %self.network, %error, "could not review payments");
+                }
+            }
+            self.clock.timeout(INTERVAL, self.wake_reviewer.notified()).await;
+        }
+    }
+
+    /// Returns how many it got through.
+    async fn review_due(&self) -> Result<usize, Unavailable> {
+        let due = self.store.due(&self.network, self.now(), REVIEWS_AT_ONCE).await?;
+        let reviews = stream::iter(due).map(|due| self.review(due, true));
+        let results: Vec<_> = reviews.buffer_unordered(REVIEWS_AT_ONCE).collect().await;
+        Ok(results.into_iter().collect::<Result<Vec<_>, _>>()?.len())
+    }
+
+    /// Brings one payment up to date with the chain. Unless it `is_due`, only news is stored.
+    pub(super) async fn review(
+        &self,
+        settlement: Settlement,
+        is_due: bool,
+    ) -> Result<Settlement, Unavailable> {
+        let (next, plan) = if settlement.status == Status::Reserved {
+            (settlement.given_up(Refusal::NotSent, self.now()), None)
+        } else {
+            let evidence = match self.gather(&settlement).await {
+                Ok(evidence) => evidence,
+                Err(error) if !is_due => return Err(error),
+                Err(error) => {
+                    tracing::debug!(%error, "could not ask the chain about a payment");
+                    Evidence::Missing
+                }
+            };
+            if !is_due && matches!(evidence, Evidence::Untraced) {
+                // It failed once, and may just have been paid: that is no longer a failure.
+                return Ok(Settlement { status: Status::Sent, reason: None, ..settlement });
+            }
+            settlement.judged(evidence, self.now())
+        };
+        if !is_due && (next.status, next.reason) == (settlement.status, settlement.reason) {
+            return Ok(settlement);
+        }
+        match self.replace(&settlement, next, plan).await? {
+            Some(stored) => Ok(stored),
+            None => Ok(self.find(settlement.id).await?.unwrap_or(settlement)),
+        }
+    }
+
+    async fn gather(&self, settlement: &Settlement) -> Result<Evidence, Unavailable> {
+        let transfer = &settlement.transfer;
+        let need = if settlement.attempts > 0 { Need::Rehearsal } else { Need::Plan };
+        let finding = self.inspect(self.query(transfer, need)).await?;
+        if finding.spent {
+            let _permit = self.traces.acquire().await;
+            return Ok(match self.chain.trace(transfer, settlement.unspent_height).await {
+                Ok(Some(spend)) => {
+                    let by_our_sender = self.market.lock().sender(spend.receipt.sender).is_some();
+                    Evidence::Spent { spend, by_our_sender }
+                }
+                Ok(None) => Evidence::Untraced,
+                Err(error) => {
+                    tracing::warn!(%error, "could not find what spent a nonce");
+                    Evidence::Untraced
+                }
+            });
+        }
+        if finding.height < settlement.min_height {
+            return Ok(Evidence::Missing);
+        }
+        let plan = match finding.verdict {
+            _ if transfer.is_expired_at(self.now()) => Err(Refusal::Expired),
+            Ok(plan) => plan.ok_or(Refusal::Simulation),
+            Err(reason) => Err(reason),
+        };
+        Ok(Evidence::Unspent { time: finding.time, plan })
+    }
+}
