@@ -35,7 +35,10 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Under the minute after which most servers and load balancers close a connection.
 const POOL_IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 
-#[allow(deprecated, reason = "ring has no post-quantum key exchange, but is small and quick to build")]
+#[allow(
+    deprecated,
+    reason = "ring has no post-quantum key exchange, but is small and quick to build"
+)]
 static TLS: LazyLock<ClientConfig> = LazyLock::new(|| {
     let mut roots = RootCertStore { roots: webpki_roots::TLS_SERVER_ROOTS.to_vec() };
     roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);

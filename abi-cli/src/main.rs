@@ -1,0 +1,38 @@
+//! The `abi` binary: configuration and wiring only.
+
+mod config;
+mod dev;
+mod process;
+mod secrets;
+mod serve;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Lets agents and APIs pay each other over x402.
+#[derive(Parser)]
+#[command(name = "abi", version)]
+enum Command {
+    /// Run a facilitator and two local chains with test money. Needs no key, file or network.
+    Dev(dev::Options),
+    /// Run a facilitator against real nodes.
+    Serve(serve::Options),
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    let command = Command::parse();
+    process::start_logging();
+    let outcome = match command {
+        Command::Dev(options) => dev::run(options).await,
+        Command::Serve(options) => serve::run(options).await,
+    };
+    outcome.map_or_else(
+        |error| {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}

@@ -1,0 +1,141 @@
+//! `abi serve`: a facilitator on real networks.
+
+use std::{env, net::SocketAddr, path::PathBuf, sync::Arc};
+
+use abi_chain::evm::EvmChain;
+use abi_core::{Account, Address, Chain, Transport};
+use abi_http::{App, HttpTransport, SystemClock};
+use abi_x402::settlement;
+use anyhow::{Context, Result, ensure};
+
+use crate::{
+    config::{Config, Network},
+    process,
+    secrets::Secrets,
+};
+
+const API_KEY_VARIABLE: &str = "ABI_API_KEY";
+const MIN_API_KEY_LENGTH: usize = 16;
+const DEFAULT_DB: &str = "abi.db";
+
+#[derive(clap::Args)]
+#[command(after_help = "Environment:
+  ABI_RELAYER_KEY  The private keys that pay for gas, separated by commas
+  ABI_API_KEY      If set, verify and settle need one of these as a Bearer token
+  RUST_LOG         What to log [default: info]")]
+pub(crate) struct Options {
+    /// A TOML file, for several networks and for every other setting. Flags add to it or override it.
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// The address and port to listen on [default: 127.0.0.1:8787].
+    #[arg(long, value_name = "ADDR")]
+    listen: Option<SocketAddr>,
+    /// The SQLite file, which is created if need be [default: abi.db].
+    #[arg(long, value_name = "FILE")]
+    db: Option<PathBuf>,
+    /// A JSON-RPC endpoint. Repeat it to name others of the same chain to fail over to.
+    #[arg(long, value_name = "URL", requires = "asset")]
+    rpc_url: Vec<String>,
+    /// The address of an EIP-3009 token on that chain. May be repeated.
+    #[arg(long, value_name = "ADDRESS", requires = "rpc_url", value_parser = address)]
+    asset: Vec<Address>,
+    /// Settle only payments to this address. May be repeated.
+    #[arg(long, value_name = "ADDRESS", value_parser = address)]
+    pay_to: Vec<Address>,
+    /// Pay the gas for anyone who can reach a non-loopback address.
+    #[arg(long)]
+    open: bool,
+    /// Lift the rate limits and the daily gas budget.
+    #[arg(long)]
+    no_rate_limit: bool,
+}
+
+fn address(text: &str) -> Result<Address, &'static str> {
+    text.trim().parse().map_err(|_| "write an address as 0x and 40 hex digits")
+}
+
+impl Options {
+    fn into_config(self) -> Result<Config> {
+        let mut config = self.config.as_deref().map(Config::read).transpose()?.unwrap_or_default();
+        config.listen = self.listen.or(config.listen);
+        config.db = self.db.or(config.db.map(|db| config.directory.join(db)));
+        if !self.rpc_url.is_empty() {
+            config.networks.push(Network::new(self.rpc_url, self.asset));
+        }
+        let facilitator = &mut config.facilitator;
+        facilitator.open |= self.open;
+        if !self.pay_to.is_empty() {
+            facilitator.pay_to.get_or_insert_default().extend(self.pay_to);
+        }
+        if env::var_os(API_KEY_VARIABLE).is_some() {
+            facilitator.api_keys.get_or_insert(Secrets::env(API_KEY_VARIABLE));
+        }
+        Ok(config)
+    }
+}
+
+pub(crate) async fn run(options: Options) -> Result<()> {
+    let no_rate_limit = options.no_rate_limit;
+    let Config { directory, listen, db, trusted_proxies, facilitator, limits, networks } =
+        options.into_config()?;
+
+    let listen = listen.unwrap_or(process::DEFAULT_LISTEN.parse()?);
+    let api_keys = facilitator.api_keys.map(|keys| keys.read(&directory));
+    let api_keys = api_keys.transpose().context("api_keys")?.unwrap_or_default();
+    ensure!(
+        api_keys.iter().all(|key| key.trim().len() >= MIN_API_KEY_LENGTH),
+        "api_keys: a key needs at least {MIN_API_KEY_LENGTH} characters"
+    );
+    ensure!(
+        facilitator.pay_to.as_ref().is_none_or(|allowed| !allowed.is_empty()),
+        "pay_to is empty, so no payment could settle; name a recipient or remove it"
+    );
+    let is_restricted = facilitator.pay_to.is_some() || !api_keys.is_empty();
+    ensure!(
+        listen.ip().to_canonical().is_loopback() || is_restricted || facilitator.open,
+        "on {listen}, anyone could spend your gas; allow only your own recipients with --pay-to, \
+        set {API_KEY_VARIABLE}, or accept that with --open"
+    );
+    let listener = process::listen(listen)?;
+
+    let mut settler = settlement::Config::default();
+    settler.per_payer = limits.per_payer.or(settler.per_payer);
+    settler.total = limits.total.or(settler.total);
+    let transport: Arc<dyn Transport> = Arc::new(HttpTransport::new());
+    let mut chains = Vec::new();
+    for (network, position) in networks.into_iter().zip(1..) {
+        let connecting = async {
+            let budget = network.daily_gas_budget()?;
+            let evm = network.into_evm(&directory)?;
+            let chain = EvmChain::connect(evm, transport.clone(), Arc::new(SystemClock)).await?;
+            settler.daily_gas_budget_on.extend(budget.map(|it| (chain.network().clone(), it)));
+            anyhow::Ok(chain)
+        };
+        chains.push(connecting.await.with_context(|| format!("network {position}"))?);
+    }
+    if chains.is_empty() {
+        tracing::warn!("no network is configured, so payments get 503; see --rpc-url and --asset");
+    }
+    for asset in chains.iter().flat_map(Chain::assets) {
+        let (network, address) = (&asset.network, asset.address);
+        tracing::info!(%network, %address, asset.name, asset.version, asset.decimals, "taking an asset");
+    }
+
+    let store = abi_store_sqlite::open(db.unwrap_or(DEFAULT_DB.into())).await?;
+    let mut app = App::builder(Arc::new(store))
+        .settler(settler)
+        .trusted_proxies(trusted_proxies.into_iter().map(Into::into));
+    app = chains.into_iter().fold(app, |app, chain| app.chain(chain));
+    app = api_keys.into_iter().fold(app, |app, key| app.api_key(key));
+    if let Some(recipients) = facilitator.pay_to {
+        app = app.only_to(recipients.into_iter().map(Account::from));
+    }
+    if limits.per_ip.is_some() {
+        app = app.per_ip(limits.per_ip);
+    }
+    if no_rate_limit {
+        app = app.no_rate_limit();
+    }
+    let app = app.build().await?;
+    process::serve(listener, app.router, app.workers).await
+}

@@ -1,0 +1,118 @@
+//! Assembles the service from a store and chains.
+
+use std::{num::NonZeroU32, sync::Arc};
+
+use abi_core::{Account, Chain, Clock};
+use abi_x402::{
+    Facilitator,
+    settlement::{Config, Settler, StartError, Store, Workers},
+};
+use axum::Router;
+use ipnet::IpNet;
+
+use crate::{
+    SystemClock,
+    proxies::Proxies,
+    routes::{self, Access},
+};
+
+const SETTLES_PER_IP: Option<NonZeroU32> = NonZeroU32::new(30);
+
+/// The whole service. Nothing is verified or settled unless `workers` is being polled.
+#[non_exhaustive]
+pub struct App {
+    /// Every route, as a tower service. It tells clients apart by `ConnectInfo<SocketAddr>`, which
+    /// [`serve`](crate::serve) provides; without that they all share one rate limit.
+    pub router: Router,
+    /// The same facilitator as typed methods, and for a [`Paywall`](abi_x402::paywall::Paywall).
+    pub facilitator: Facilitator,
+    /// Everything that happens in the background.
+    pub workers: Workers,
+}
+
+impl App {
+    /// Starts with every limit on, and no chain.
+    pub fn builder(store: Arc<dyn Store>) -> Builder {
+        Builder {
+            store,
+            chains: Vec::new(),
+            clock: Arc::new(SystemClock),
+            settler: Config::default(),
+            per_ip: SETTLES_PER_IP,
+            proxies: Proxies::default(),
+            api_keys: Vec::new(),
+            recipients: None,
+        }
+    }
+}
+
+/// Configures an [`App`].
+#[must_use]
+pub struct Builder {
+    store: Arc<dyn Store>,
+    chains: Vec<Arc<dyn Chain>>,
+    clock: Arc<dyn Clock>,
+    settler: Config,
+    per_ip: Option<NonZeroU32>,
+    proxies: Proxies,
+    api_keys: Vec<String>,
+    recipients: Option<Vec<Account>>,
+}
+
+impl Builder {
+    /// Serves one more network.
+    pub fn chain(mut self, chain: impl Chain) -> Self {
+        self.chains.push(Arc::new(chain));
+        self
+    }
+
+    /// Goes by this clock and not the system's.
+    pub fn clock(self, clock: Arc<dyn Clock>) -> Self {
+        Self { clock, ..self }
+    }
+
+    /// Sets the quotas, the gas budget, and how long a call waits.
+    pub fn settler(self, settler: Config) -> Self {
+        Self { settler, ..self }
+    }
+
+    /// Sets how often one IP address, or one IPv6 /64, may call settle in any minute. Default 30.
+    pub fn per_ip(self, per_ip: Option<NonZeroU32>) -> Self {
+        Self { per_ip, ..self }
+    }
+
+    /// Lifts every rate limit and gas budget.
+    pub fn no_rate_limit(self) -> Self {
+        let mut unlimited = Config::unlimited();
+        unlimited.patience = self.settler.patience;
+        self.settler(unlimited).per_ip(None)
+    }
+
+    /// Believes the `X-Forwarded-For` of peers in these ranges.
+    pub fn trusted_proxies(self, ranges: impl IntoIterator<Item = IpNet>) -> Self {
+        Self { proxies: Proxies::new(ranges), ..self }
+    }
+
+    /// Adds a key for `Authorization: Bearer`. Once there is one, verify and settle need one.
+    pub fn api_key(mut self, key: impl Into<String>) -> Self {
+        self.api_keys.push(key.into());
+        self
+    }
+
+    /// Verifies and settles payments to these accounts only.
+    pub fn only_to(self, recipients: impl IntoIterator<Item = Account>) -> Self {
+        Self { recipients: Some(recipients.into_iter().collect()), ..self }
+    }
+
+    /// Reads the state of each chain, and resumes whatever the store holds.
+    pub async fn build(self) -> Result<App, StartError> {
+        let (settler, workers) =
+            Settler::start(self.store, self.chains, self.clock, self.settler).await?;
+        let facilitator = match self.recipients {
+            Some(recipients) => Facilitator::new(settler).only_to(recipients),
+            None => Facilitator::new(settler),
+        };
+        let access = Access::new(&self.api_keys, self.per_ip, self.proxies);
+        Ok(App { router: routes::router(facilitator.clone(), access), facilitator, workers })
+    }
+}

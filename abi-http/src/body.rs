@@ -1,0 +1,49 @@
+//! Reads a request's body, within a size and a time.
+
+use std::time::Duration;
+
+use axum::body::Body;
+use bytes::Bytes;
+use http::StatusCode;
+use http_body::Body as _;
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use serde::de::DeserializeOwned;
+
+use crate::problem::Problem;
+
+const BASE_TIME: Duration = Duration::from_secs(10);
+/// A larger limit brings more time, at this many bytes a second.
+const SLOWEST_UPLOAD: usize = 128 * 1024;
+
+pub(crate) async fn read(body: Body, max_bytes: usize) -> Result<Bytes, Problem> {
+    let too_large = || {
+        let message = format!("the body is over {max_bytes} bytes");
+        Problem::new(StatusCode::PAYLOAD_TOO_LARGE, "payload_too_large", message)
+    };
+    if body.size_hint().lower() > max_bytes as u64 {
+        return Err(too_large());
+    }
+    let time = BASE_TIME + Duration::from_secs((max_bytes / SLOWEST_UPLOAD) as u64);
+    match tokio::time::timeout(time, Limited::new(body, max_bytes).collect()).await {
+        Ok(Ok(body)) => Ok(body.to_bytes()),
+        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
+        Ok(Err(error)) => Err(Problem::bad_request("body", error)),
+        Err(_) => {
+            let message = format!("the body did not arrive within {time:?}");
+            Err(Problem::new(StatusCode::REQUEST_TIMEOUT, "request_timeout", message))
+        }
+    }
+}
+
+pub(crate) fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T, Problem> {
+    serde_json::from_slice(json).map_err(|error| {
+        // Tracking the path costs time, so only a body that has failed is read that way.
+        let tracked = &mut serde_json::Deserializer::from_slice(json);
+        match serde_path_to_error::deserialize::<_, T>(tracked) {
+            Err(at) if error.is_data() && at.path().iter().len() > 0 => {
+                Problem::bad_request(at.path(), error)
+            }
+            _ => Problem::bad_request("body", error),
+        }
+    })
+}

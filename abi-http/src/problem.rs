@@ -1,0 +1,95 @@
+//! The one shape of an HTTP error.
+
+use std::{fmt::Display, time::Duration};
+
+use abi_x402::{Unavailable, wire};
+use axum::{
+    Json,
+    response::{IntoResponse, Response},
+};
+use http::{
+    HeaderValue, StatusCode,
+    header::{RETRY_AFTER, WWW_AUTHENTICATE},
+};
+use serde::Serialize;
+use serde_json::Value;
+use utoipa::ToSchema;
+
+/// Why a request was not served.
+#[derive(Debug, Serialize, ToSchema)]
+pub(crate) struct Problem {
+    #[serde(skip)]
+    status: StatusCode,
+    #[serde(skip)]
+    retry_after: Option<Duration>,
+    /// A stable code.
+    error: &'static str,
+    /// The cause, in words.
+    message: String,
+    /// The parameters or fields that are wrong.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    issues: Vec<Issue>,
+    #[serde(flatten)]
+    #[schema(ignore, value_type = Object)]
+    beside: Option<Box<Value>>,
+}
+
+/// One parameter or field that is wrong.
+#[derive(Debug, Serialize, ToSchema)]
+pub(crate) struct Issue {
+    /// Its name, with dots between nested ones.
+    path: String,
+    /// What is wrong with it.
+    message: String,
+}
+
+impl Problem {
+    pub(crate) fn new(status: StatusCode, error: &'static str, message: impl Display) -> Self {
+        let message = message.to_string();
+        Self { status, retry_after: None, error, message, issues: Vec::new(), beside: None }
+    }
+
+    pub(crate) fn bad_request(path: impl Display, cause: impl Display) -> Self {
+        let issues = vec![Issue { path: path.to_string(), message: cause.to_string() }];
+        let message = format!("{path}: {cause}");
+        Self { issues, ..Self::new(StatusCode::BAD_REQUEST, "bad_request", message) }
+    }
+
+    pub(crate) fn not_found(message: impl Display) -> Self {
+        Self::new(StatusCode::NOT_FOUND, "not_found", message)
+    }
+
+    /// Adds the fields of `reply`, where stock x402 clients look for the cause.
+    pub(crate) fn beside(self, reply: impl Serialize) -> Self {
+        Self { beside: serde_json::to_value(reply).ok().map(Box::new), ..self }
+    }
+
+    pub(crate) fn code(&self) -> &'static str {
+        self.error
+    }
+}
+
+impl From<Unavailable> for Problem {
+    fn from(cause: Unavailable) -> Self {
+        let message = cause.public_message();
+        if message != cause.to_string() {
+            tracing::warn!(%cause, "a request could not be served");
+        }
+        let (status, error) = cause.http_error();
+        Self { retry_after: Some(cause.retry_after()), ..Self::new(status, error, message) }
+    }
+}
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        let mut response = (self.status, Json(&self)).into_response();
+        let headers = response.headers_mut();
+        if let Some(wait) = self.retry_after {
+            headers.insert(RETRY_AFTER, wire::retry_after(wait));
+        }
+        if self.status == StatusCode::UNAUTHORIZED {
+            headers.insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+        }
+        response
+    }
+}

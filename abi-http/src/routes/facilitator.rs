@@ -1,0 +1,207 @@
+//! The x402 facilitator's routes.
+
+use std::{sync::Arc, time::Instant};
+
+use abi_core::{Address, B256};
+use abi_x402::{
+    Facilitator, Unavailable,
+    wire::{
+        FacilitatorRequest, IDEMPOTENCY_KEY, SettleResponse, SettlementView, Supported,
+        VerifyResponse, parse_network,
+    },
+};
+use axum::{
+    Json,
+    body::Body,
+    extract::{
+        Path, Query, Request, State,
+        rejection::{PathRejection, QueryRejection},
+    },
+};
+use http::{StatusCode, request::Parts};
+use serde::Deserialize;
+use utoipa::IntoParams;
+use utoipa_axum::{router::OpenApiRouter, routes};
+
+use super::{Context, Shared};
+use crate::{body, problem::Problem};
+
+const MAX_BODY_BYTES: usize = 64 * 1024;
+
+type Reply<T> = Result<Json<T>, Problem>;
+
+pub(super) fn routes() -> OpenApiRouter<Arc<Context>> {
+    OpenApiRouter::new()
+        .routes(routes!(supported))
+        .routes(routes!(verify))
+        .routes(routes!(settle))
+        .routes(routes!(settlement))
+}
+
+impl Context {
+    fn configured(&self) -> Result<&Facilitator, Problem> {
+        let message = "payments are not configured; the operator must name a network and an asset";
+        match self.facilitator.settler().assets().next() {
+            Some(_) => Ok(&self.facilitator),
+            None => Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, "unavailable", message)),
+        }
+    }
+
+    async fn payment(&self, request: &Parts, body: Body) -> Result<FacilitatorRequest, Problem> {
+        self.configured()?;
+        self.access.authorize(&request.headers)?;
+        body::parse(&body::read(body, MAX_BODY_BYTES).await?)
+    }
+
+    async fn verify(&self, request: Request) -> Result<VerifyResponse, Problem> {
+        let (request, body) = request.into_parts();
+        let payment = self.payment(&request, body).await?;
+        drop(request);
+        self.facilitator.verify(&payment).await.map_err(|error| {
+            Problem::from(error.clone()).beside(VerifyResponse::unavailable(&payment, &error))
+        })
+    }
+
+    async fn settle(&self, request: Request) -> Result<SettleResponse, Problem> {
+        let (request, body) = request.into_parts();
+        let payment = self.payment(&request, body).await?;
+        let settled = async {
+            // A retry starts no settlement, and refusing it would hide that the buyer has paid.
+            if let Err(limited) =
+                self.access.count(&request, self.facilitator.settler().clock().now())
+                && !self.facilitator.has_accepted(&payment).await?
+            {
+                return Err(limited);
+            }
+            let key = request.headers.get(IDEMPOTENCY_KEY).map(|key| key.as_bytes());
+            self.facilitator.settle(&payment, key).await
+        };
+        settled.await.map_err(|error: Unavailable| {
+            Problem::from(error.clone()).beside(SettleResponse::unavailable(&payment, &error))
+        })
+    }
+}
+
+/// List the versions, networks and assets that are taken
+#[utoipa::path(
+    get,
+    path = "/v1/x402/supported",
+    tag = "facilitator",
+    responses(
+        (status = OK, description = "One kind for each version and network", body = Supported),
+        (status = SERVICE_UNAVAILABLE, description = "No network is configured", body = Problem),
+    )
+)]
+async fn supported(State(context): Shared) -> Reply<Supported> {
+    Ok(Json(context.configured()?.supported()))
+}
+
+/// Say whether a payment would settle
+///
+/// Reserves nothing.
+#[utoipa::path(
+    post,
+    path = "/v1/x402/verify",
+    tag = "facilitator",
+    request_body = FacilitatorRequest,
+    security((), ("api_key" = [])),
+    responses(
+        (status = OK, description = "The verdict, good or bad", body = VerifyResponse),
+        (status = BAD_REQUEST, description = "The body has another shape", body = Problem),
+        (status = UNAUTHORIZED, description = "An API key is needed", body = Problem),
+        (status = REQUEST_TIMEOUT, description = "The body took over 10 s", body = Problem),
+        (status = PAYLOAD_TOO_LARGE, description = "The body is over 64 KiB", body = Problem),
+        (status = SERVICE_UNAVAILABLE, description = "No verdict; see Retry-After", body = Problem),
+    )
+)]
+async fn verify(State(context): Shared, request: Request) -> Reply<VerifyResponse> {
+    let began = Instant::now();
+    let reply = context.verify(request).await;
+    let outcome = reply.as_ref().map(|reply| reply.invalid_reason.as_deref());
+    context.metrics.verify.record(began, outcome);
+    reply.map(Json)
+}
+
+/// Move the money, and wait for proof
+///
+/// One call for each authorization gets `success: true`. After `settlement_pending`, a 503 or a
+/// lost reply, repeat the same call: nothing is sent twice.
+#[utoipa::path(
+    post,
+    path = "/v1/x402/settle",
+    tag = "facilitator",
+    request_body = FacilitatorRequest,
+    params((
+        "Idempotency-Key" = Option<String>,
+        Header,
+        nullable = false,
+        description = "A secret of the caller's. Repeating it gets the same success again",
+    )),
+    security((), ("api_key" = [])),
+    responses(
+        (status = OK, description = "Success, refusal or pending", body = SettleResponse),
+        (status = BAD_REQUEST, description = "The body has another shape", body = Problem),
+        (status = UNAUTHORIZED, description = "An API key is needed", body = Problem),
+        (status = REQUEST_TIMEOUT, description = "The body took over 10 s", body = Problem),
+        (status = PAYLOAD_TOO_LARGE, description = "The body is over 64 KiB", body = Problem),
+        (status = TOO_MANY_REQUESTS, description = "Over a quota; see Retry-After", body = Problem),
+        (status = SERVICE_UNAVAILABLE, description = "No verdict; see Retry-After", body = Problem),
+    )
+)]
+async fn settle(State(context): Shared, request: Request) -> Reply<SettleResponse> {
+    let began = Instant::now();
+    let reply = context.settle(request).await;
+    let outcome = reply.as_ref().map(|reply| reply.error_reason.as_deref());
+    context.metrics.settle.record(began, outcome);
+    reply.map(Json)
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Filter {
+    /// Look on this network only.
+    network: Option<String>,
+    /// Look at this token only.
+    asset: Option<String>,
+}
+
+/// Say what became of a payment
+#[utoipa::path(
+    get,
+    path = "/v1/x402/settlements/{payer}/{nonce}",
+    tag = "facilitator",
+    params(
+        ("payer" = String, Path, description = "The authorization's `from`"),
+        ("nonce" = String, Path, description = "The authorization's `nonce`"),
+        Filter,
+    ),
+    responses(
+        (status = OK, description = "Where it stands", body = SettlementView),
+        (status = BAD_REQUEST, description = "A parameter is not what it should be", body = Problem),
+        (status = NOT_FOUND, description = "It was never accepted here", body = Problem),
+        (status = SERVICE_UNAVAILABLE, description = "No answer; see Retry-After", body = Problem),
+    )
+)]
+async fn settlement(
+    State(context): Shared,
+    path: Result<Path<(String, String)>, PathRejection>,
+    filter: Result<Query<Filter>, QueryRejection>,
+) -> Reply<SettlementView> {
+    let Path((payer, nonce)) = path.map_err(|error| Problem::bad_request("path", error))?;
+    let Query(filter) = filter.map_err(|error| Problem::bad_request("query", error))?;
+    let payer = hex::<Address>("payer", &payer)?.into();
+    let asset = filter.asset.map(|asset| hex::<Address>("asset", &asset)).transpose()?;
+    let (nonce, network) =
+        (hex::<B256>("nonce", &nonce)?, filter.network.as_deref().map(parse_network));
+    let found =
+        context.configured()?.settlement(payer, nonce, network.as_ref(), asset.map(Into::into));
+    let unknown = || Problem::not_found("this facilitator has accepted no such payment");
+    found.await?.map(Json).ok_or_else(unknown)
+}
+
+fn hex<T: std::str::FromStr>(name: &str, text: &str) -> Result<T, Problem> {
+    let digits = 2 * size_of::<T>();
+    let parsed = text.trim().parse();
+    parsed
+        .map_err(|_| Problem::bad_request(name, format!("write it as 0x and {digits} hex digits")))
+}

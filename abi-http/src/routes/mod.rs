@@ -1,0 +1,106 @@
+//! The routes, and the OpenAPI document that their own types generate.
+
+mod access;
+mod facilitator;
+mod metrics;
+mod operations;
+
+use std::sync::Arc;
+
+use abi_x402::Facilitator;
+use axum::{
+    Json, Router,
+    extract::State,
+    response::{IntoResponse, Response},
+};
+use http::{StatusCode, Uri};
+use serde::Serialize;
+use serde_json::json;
+use utoipa::{
+    ToSchema,
+    openapi::{
+        Info, OpenApi, Paths,
+        security::{Http, HttpAuthScheme, SecurityScheme},
+    },
+};
+use utoipa_axum::{router::OpenApiRouter, routes};
+
+pub(crate) use self::access::Access;
+use self::metrics::Metrics;
+use crate::{cors, problem::Problem};
+
+struct Context {
+    facilitator: Facilitator,
+    access: Access,
+    metrics: Metrics,
+    openapi: OpenApi,
+}
+
+type Shared = State<Arc<Context>>;
+
+pub(crate) fn router(facilitator: Facilitator, access: Access) -> Router {
+    let document = OpenApi::new(Info::new("abi", env!("CARGO_PKG_VERSION")), Paths::new());
+    let (router, mut openapi) = OpenApiRouter::with_openapi(document)
+        .routes(routes!(index))
+        .routes(routes!(openapi))
+        .merge(facilitator::routes())
+        .merge(operations::routes())
+        .split_for_parts();
+    let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+    openapi.components.get_or_insert_default().add_security_scheme("api_key", bearer);
+
+    let metrics = Metrics::new(facilitator.settler());
+    router
+        .fallback(async |uri: Uri| {
+            no_route(&uri, StatusCode::NOT_FOUND, "not_found", "no such route; GET / lists them")
+        })
+        .method_not_allowed_fallback(async |uri: Uri| {
+            let message = "this route takes another method; see the Allow header";
+            no_route(&uri, StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", message)
+        })
+        .layer(cors())
+        .with_state(Arc::new(Context { facilitator, access, metrics, openapi }))
+}
+
+fn no_route(uri: &Uri, status: StatusCode, error: &'static str, message: &str) -> Response {
+    if uri.path().starts_with("/api/v1/") {
+        (status, Json(json!({ "error": error, "detail": message }))).into_response()
+    } else {
+        Problem::new(status, error, message).into_response()
+    }
+}
+
+/// What this server is.
+#[derive(Serialize, ToSchema)]
+struct Index {
+    name: String,
+    version: String,
+    /// Each as a method and a path.
+    routes: Vec<String>,
+}
+
+/// List every route
+#[utoipa::path(get, path = "/", tag = "operations", responses((status = OK, description = "The routes", body = Index)))]
+async fn index(State(context): Shared) -> Json<Index> {
+    let OpenApi { info, paths, .. } = &context.openapi;
+    let routes = paths.paths.iter().flat_map(|(path, item)| {
+        let methods = [("GET", &item.get), ("POST", &item.post)].into_iter();
+        methods.filter(|(_, it)| it.is_some()).map(move |(method, _)| format!("{method} {path}"))
+    });
+    Json(Index {
+        name: info.title.clone(),
+        version: info.version.clone(),
+        routes: routes.collect(),
+    })
+}
+
+/// Describe this API
+#[utoipa::path(
+    get,
+    path = "/openapi.json",
+    tag = "operations",
+    responses((status = OK, description = "An OpenAPI 3.1 document", body = Object))
+)]
+async fn openapi(State(context): Shared) -> Response {
+    Json(&context.openapi).into_response()
+}
