@@ -1,1 +1,15 @@
-//! Tests across crates.
+//! The crates together, on a real EVM and a real database. Whether money moved is read from the chain.
+//!
+//! With `ABI_TEST_ANVIL` set to the path of anvil, each test gets an anvil in place of the devnet.
+
+#![allow(clippy::unwrap_used, clippy::panic, reason = "helpers fail as tests do")]
+
+mod binary;
+mod facilitator;
+mod field_reports;
+mod limits;
+mod operations;
+mod paywall;
+mod recovery;
+mod relayer;
+mod rig;

@@ -1,0 +1,349 @@
+//! The paywall, through a facilitator in the process and through one over HTTP.
+
+use std::{convert::Infallible, time::Duration};
+
+use abi_devnet::Fault;
+use abi_http::PaywallLayer;
+use abi_x402::{paywall::Price, wire::encode_header};
+use axum::body::Body;
+use bytes::Bytes;
+use futures_util::{StreamExt, stream};
+use http::{HeaderMap, Method, Request, StatusCode};
+use http_body_util::BodyExt;
+use tower::{Layer, ServiceExt};
+
+use crate::rig::*;
+
+const IDENTIFIER: &str = "order_0123456789abcdef";
+
+fn goods(key: usize) -> String {
+    format!("goods for {}", account(key))
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_buyer_gets_a_challenge_pays_and_gets_the_goods_with_a_receipt() {
+    for cashier in Cashier::BOTH {
+        let rig = Rig::usdc().await;
+        let shop = Shop::new(rig.paywall(cashier));
+        let challenge = shop.unpaid().await;
+        assert_eq!((challenge.status, shop.runs()), (402, 0));
+        assert_eq!(challenge.headers["cache-control"], "no-store");
+
+        let buys = [shop.buy(&rig.payment(0)).await, shop.buy_v1(&rig.payment(1))];
+        for (key, (buy, header)) in
+            buys.into_iter().zip(["payment-response", "x-payment-response"]).enumerate()
+        {
+            let reply = buy.await;
+            assert_eq!((reply.status, &reply.text), (200, &goods(key)));
+            let moved = rig.devnet.transfers_from(account(key)).await.unwrap();
+            assert_eq!(reply.decoded(header)["transaction"], moved[0].transaction.to_string());
+            assert_eq!(reply.headers["cache-control"], "private");
+        }
+        rig.assert_paid(2).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_wraps_any_tower_service_which_sees_no_payment_header_and_cannot_share_its_answer() {
+    let rig = Rig::usdc().await;
+    let service =
+        rig.paywall(Cashier::Local).layer(tower::service_fn(async |request: Request<Body>| {
+            assert!(!request.headers().contains_key("x-payment"));
+            Ok::<_, std::io::Error>((
+                [("cache-control", "Public, max-age=60, s-maxage=60")],
+                "plain",
+            ))
+        }));
+    let payment = encode_header(&rig.payment(0).v1()["paymentPayload"]);
+    let request = Request::get("/").header("x-payment", payment).body(String::new()).unwrap();
+    let reply = Reply::from(collect(service.oneshot(request).await.unwrap()).await);
+    assert_eq!(
+        (reply.text.as_str(), &reply.headers["cache-control"]),
+        ("plain", &"private, max-age=60".parse().unwrap())
+    );
+    rig.assert_paid(1).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_price_can_depend_on_the_request_and_cannot_be_haggled() {
+    let rig = Rig::usdc().await;
+    let asset = asset_of(&rig.devnet);
+    let by_the_byte = move |request: &Request<Bytes>| {
+        Price::atomic((PRICE * request.body().len() as u128).into(), &asset, SHOP)
+            .map_err(|_| StatusCode::IM_A_TEAPOT)
+    };
+    let paywall = rig.paywall_through(Cashier::Local, rig.router.clone());
+    let shop = Shop::selling(
+        PaywallLayer::new(&paywall, by_the_byte).max_request_bytes(4),
+        async |text: String| text,
+    );
+    assert_eq!(shop.unpaid().await.status, 418);
+    assert_eq!(shop.unpaid().body("abcde").await.status, 413);
+    assert_eq!(shop.unpaid().body("abc").await.json["accepts"][0]["maxAmountRequired"], "30000");
+
+    let buy = shop.buy_v1(&rig.payment(0));
+    let short = buy.clone().body("abc").await;
+    assert_eq!(
+        (short.status, short.outcome()),
+        (402, "invalid_exact_evm_payload_authorization_value_mismatch")
+    );
+    assert_eq!(buy.body("a").await.text, "a");
+    rig.assert_paid(1).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_bad_payment_never_reaches_the_handler() {
+    for cashier in Cashier::BOTH {
+        let rig = Rig::usdc().await;
+        let shop = Shop::new(rig.paywall(cashier));
+        let cases = [
+            (rig.payment(20), "insufficient_funds"),
+            (
+                rig.payment(0).with(|it| it.to = account(0).into()),
+                "invalid_exact_evm_payload_recipient_mismatch",
+            ),
+            (rig.payment(0).by(account(1)), "invalid_exact_evm_payload_signature"),
+            // Good enough to settle now, but not after a minute's work.
+            (
+                rig.payment(0).with(|it| it.valid_before = rig.in_seconds(50)),
+                "invalid_exact_evm_payload_authorization_valid_before",
+            ),
+        ];
+        for (payment, reason) in cases {
+            let reply = shop.buy(&payment).await.await;
+            assert_eq!((reply.status, reply.outcome()), (402, reason), "{cashier:?}");
+            assert_eq!(reply.decoded("payment-required")["error"], reason);
+        }
+        assert_eq!(
+            shop.unpaid().header("payment-signature", "not base64!").await.outcome(),
+            "bad_request"
+        );
+        assert_eq!(shop.runs(), 0);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_payer_starts_no_more_work_than_the_balance_covers() {
+    for cashier in Cashier::BOTH {
+        let rig = Rig::usdc().await;
+        rig.devnet.mint(account(20), 3 * PRICE).await.unwrap();
+        let shop = Shop::selling(rig.paywall(cashier), async || pass(5).await);
+        let replies = together((0..10).map(|_| shop.buy_v1(&rig.payment(20)))).await;
+        assert_eq!((count(&replies, "ok"), shop.runs()), (3, 3), "{cashier:?}");
+        rig.assert_paid(3).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_byte_leaves_unless_the_payment_is_proven() {
+    for cashier in Cashier::BOTH {
+        let rig = Rig::usdc().await;
+        let devnet = rig.devnet.clone();
+        let shop = Shop::selling(rig.paywall(cashier), move || async move {
+            devnet.freeze(account(0), true).await.unwrap();
+            ([("x-secret", "secret")], "secret")
+        });
+        let reply = shop.buy(&rig.payment(0)).await.await;
+        assert_eq!((reply.status, reply.outcome()), (402, "payer_frozen"));
+        assert_eq!(reply.decoded("payment-response")["success"], false);
+        assert!(!format!("{reply:?}").contains("secret"));
+        rig.assert_paid(0).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn once_paid_a_body_streams_and_a_retry_is_told_that_it_was_not_kept() {
+    let rig = Rig::usdc().await;
+    let shop = Shop::selling(rig.paywall(Cashier::Local), async || {
+        Body::from_stream(stream::iter([Ok::<_, Infallible>("first")]).chain(stream::pending()))
+    });
+    let buy = shop.buy(&rig.payment(0)).await;
+    let mut response = buy.clone().begin().await;
+    rig.assert_paid(1).await;
+    assert_eq!(response.body_mut().frame().await.unwrap().unwrap().into_data().unwrap(), "first");
+
+    let retry = buy.await;
+    assert_eq!((retry.status, retry.outcome(), shop.runs()), (410, "answer_not_kept", 1));
+    assert_eq!(retry.decoded("payment-response")["success"], true);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_answer_is_whole_on_either_side_of_the_size_that_is_kept() {
+    let rig = Rig::usdc().await;
+    for (limit, retry_status) in [(100, 200), (99, 410), (15, 410)] {
+        let shop = Shop::selling(rig.paywall(Cashier::Local).max_answer_bytes(limit), async || {
+            Body::from_stream(stream::iter([Ok::<_, Infallible>("0123456789"); 10]))
+        });
+        let buy = shop.buy(&rig.payment(0)).await;
+        assert_eq!(buy.clone().await.text, "0123456789".repeat(10));
+        assert_eq!(buy.await.status, retry_status);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_buyer_who_hangs_up_during_the_work_finds_the_answer_waiting() {
+    for cashier in Cashier::BOTH {
+        let rig = Rig::usdc().await;
+        let shop = Shop::selling(rig.paywall(cashier), async || {
+            pass(5).await;
+            (StatusCode::CREATED, [("x-note", "kept")], "slow goods")
+        });
+        for buy in [shop.buy(&rig.payment(0)).await, shop.buy_v1(&rig.payment(1))] {
+            let buying = buy.spawn();
+            pass(1).await;
+            buying.abort();
+            pass(10).await;
+            let reply = buy.await;
+            assert_eq!((reply.status, reply.text.as_str()), (201, "slow goods"));
+            assert_eq!(reply.headers["x-note"], "kept");
+        }
+        assert_eq!(shop.runs(), 2);
+        rig.assert_paid(2).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_unknown_outcome_is_never_a_402_and_the_answer_outlives_a_restart() {
+    for cashier in Cashier::BOTH {
+        let mut rig = Rig::usdc().await;
+        let (shop, payment) = (Shop::new(rig.paywall(cashier)), rig.payment(0));
+        let signature = shop.signature(&payment, None).await;
+        rig.faults.always(SEND, Fault::Swallow);
+        for _ in 0..2 {
+            let reply = shop.unpaid().header("payment-signature", &signature).await;
+            assert_eq!((reply.status, reply.outcome()), (503, "settlement_pending"));
+            assert!(
+                !reply.text.contains("goods") && !reply.headers.contains_key("payment-required")
+            );
+        }
+
+        rig.restart().await;
+        let restarted = Shop::new(rig.paywall(cashier));
+        assert_eq!(restarted.unpaid().header("payment-signature", &signature).await.text, goods(0));
+        assert_eq!((shop.runs(), restarted.runs()), (1, 0));
+        rig.assert_paid(1).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn whichever_write_fails_a_retry_gets_the_goods_for_one_payment() {
+    for (cashier, applied) in Cashier::BOTH.into_iter().flat_map(|it| [(it, false), (it, true)]) {
+        for after in 0.. {
+            let rig = Rig::usdc().await;
+            let shop = Shop::new(rig.paywall(cashier));
+            let buy = shop.buy(&rig.payment(0)).await;
+            rig.store.driver().set(Some(DiskFault::Write { after, applied }));
+            let first = buy.clone().await;
+            if rig.store.driver().set(None).is_some() {
+                assert!(after >= 7, "only {after} writes");
+                break;
+            }
+            assert!([200, 503].contains(&first.status), "{first:?}");
+            pass(70).await;
+            assert_eq!(buy.await.text, goods(0), "{cashier:?}, write {after}, applied: {applied}");
+            rig.assert_paid(1).await;
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_the_chain_shows_does_not_fetch_a_stored_answer() {
+    for cashier in Cashier::BOTH {
+        let rig = Rig::usdc().await;
+        let (shop, payment) = (Shop::new(rig.paywall(cashier)), rig.payment(0));
+        let buy = shop.buy(&payment).await;
+        let bystanders = [
+            shop.buy(&payment).await,
+            shop.buy_v1(&payment),
+            shop.buy_v1(&payment).header("idempotency-key", "guess"),
+        ];
+
+        rig.faults.always(SEND, Fault::Swallow);
+        assert_eq!(buy.clone().await.outcome(), "settlement_pending");
+        rig.faults.clear();
+        rig.until_status(&payment, "settled").await;
+        assert_eq!(count(&together(bystanders.clone()).await, "payment_in_use"), 3);
+        for _ in 0..2 {
+            assert_eq!(buy.clone().await.text, goods(0));
+        }
+        assert_eq!(count(&together(bystanders).await, "duplicate_settlement"), 3);
+        assert_eq!(buy.method(Method::POST).await.outcome(), "payment_conflict");
+        assert_eq!(shop.runs(), 1);
+        rig.assert_paid(1).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn version_1_gets_its_answer_once_unless_it_brings_a_key() {
+    let rig = Rig::usdc().await;
+    let shop = Shop::new(rig.paywall(Cashier::Local));
+    let plain = shop.buy_v1(&rig.payment(0));
+    assert_eq!(plain.clone().await.text, goods(0));
+    assert_eq!(plain.await.outcome(), "duplicate_settlement");
+
+    let keyed = shop.buy_v1(&rig.payment(1)).header("idempotency-key", "a-secret");
+    for _ in 0..2 {
+        assert_eq!(keyed.clone().await.text, goods(1));
+    }
+    rig.assert_paid(2).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_payment_identifier_makes_a_second_signature_a_retry_of_the_first() {
+    for cashier in Cashier::BOTH {
+        let rig = Rig::usdc().await;
+        let shop = Shop::new(rig.paywall(cashier));
+        let buy = async |key, identifier| {
+            shop.unpaid().header(
+                "payment-signature",
+                shop.signature(&rig.payment(key), Some(identifier)).await,
+            )
+        };
+        for _ in 0..2 {
+            assert_eq!(buy(0, IDENTIFIER).await.await.text, goods(0));
+        }
+        assert_eq!(buy(0, IDENTIFIER).await.body("another request").await.status, 409);
+        assert_eq!(
+            buy(1, IDENTIFIER).await.await.text,
+            goods(1),
+            "each payer has its own identifiers"
+        );
+        assert_eq!(buy(0, "short").await.await.status, 400);
+        pass(120).await;
+        rig.assert_paid(2).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn work_that_hangs_panics_or_breaks_off_is_free() {
+    let rig = Rig::usdc().await;
+    rig.devnet.mint(account(20), PRICE).await.unwrap();
+    let paywall = rig.paywall(Cashier::Local).work_time(Duration::from_secs(5));
+    let shop =
+        Shop::selling(paywall, async |headers: HeaderMap| match headers["x-do"].as_bytes() {
+            b"hang" => std::future::pending().await,
+            b"panic" => std::panic::resume_unwind(Box::new(())),
+            b"break" => Body::from_stream(stream::iter([Ok("half"), Err("broken")])),
+            _ => Body::from("goods"),
+        });
+    for (behaviour, status) in [("hang", 504), ("panic", 500), ("break", 500), ("work", 200)] {
+        assert_eq!(shop.buy_v1(&rig.payment(20)).header("x-do", behaviour).await.status, status);
+    }
+    pass(120).await;
+    rig.assert_paid(1).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stranger_who_broadcasts_a_reserved_payment_does_not_cost_the_buyer_the_answer() {
+    let rig = Rig::usdg().await;
+    let (shop, payment) =
+        (Shop::selling(rig.paywall(Cashier::Local), async || pass(5).await), rig.payment(0));
+    let buying = shop.buy(&payment).await.spawn();
+    rig.until_status(&payment, "reserved").await;
+    let theirs = payment.broadcast_by_a_stranger(&rig.devnet).await;
+    assert_eq!(
+        buying.await.unwrap().decoded("payment-response")["transaction"],
+        theirs.to_string()
+    );
+    rig.assert_paid(1).await;
+}
