@@ -47,8 +47,11 @@ impl Devnet {
     /// the call ahead of whatever waits in the pool.
     pub(super) async fn administer(&self, to: Address, call: impl SolCall) -> Result<(), Error> {
         let _turn = self.shared.sending.lock().await;
-        let hash = self.submit(ADMIN_KEY, to, call.abi_encode().into(), 10_000 * GWEI).await?;
-        if !self.automine().await? {
+        let automine = self.automine().await?;
+        // Anvil goes on to suggest whatever tip it has seen.
+        let tip = if automine { GWEI } else { 20 * GWEI };
+        let hash = self.submit(ADMIN_KEY, to, call.abi_encode().into(), tip).await?;
+        if !automine {
             self.mine(1).await?;
         }
         let succeeded = self.await_receipt(hash).await?["status"] == "0x1";
