@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use serde::Deserialize;
 
 /// One or more keys or URLs, or where to find them.
-#[derive(Deserialize)]
+#[derive(PartialEq, Deserialize)]
 #[serde(
     untagged,
     deny_unknown_fields,

@@ -68,7 +68,12 @@ impl Options {
             facilitator.pay_to.get_or_insert_default().extend(self.pay_to);
         }
         if env::var_os(API_KEY_VARIABLE).is_some() {
-            facilitator.api_keys.get_or_insert(Secrets::env(API_KEY_VARIABLE));
+            let from_variable = Secrets::env(API_KEY_VARIABLE);
+            ensure!(
+                facilitator.api_keys.as_ref().is_none_or(|keys| *keys == from_variable),
+                "both {API_KEY_VARIABLE} and the file's api_keys are set; keep one"
+            );
+            facilitator.api_keys = Some(from_variable);
         }
         Ok(config)
     }

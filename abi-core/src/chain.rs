@@ -35,7 +35,7 @@ pub trait Chain: Send + Sync + 'static {
     async fn sign(&self, draft: Draft<'_>) -> Result<(SignedTransaction, usize), ChainError>;
 
     /// Signs what may replace `old`: the same at a higher price or, with `empty`, a transaction
-    /// that does nothing. `None` if the price would pass the ceiling.
+    /// that does nothing. `None` if the price would pass the ceiling, or nothing would be gained.
     async fn replace(
         &self,
         sender: Account,
@@ -81,6 +81,8 @@ pub enum ChainError {
 pub enum Signer {
     /// The payer's own key.
     Key,
+    /// The payer's own key, but the account has been seen to have code, which may have a say.
+    Delegated,
     /// Only the payer's contract, if it has one, can vouch for it.
     Wallet,
 }

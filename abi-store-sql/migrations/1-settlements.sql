@@ -30,7 +30,6 @@ CREATE TABLE settlements (
     min_height {integer} NOT NULL,
     attempts {integer} NOT NULL,
     booked {integer} NOT NULL,
-    reported {integer} NOT NULL,
     report_key {bytes}
 );
 

@@ -12,4 +12,5 @@ mod operations;
 mod paywall;
 mod recovery;
 mod relayer;
+mod retries;
 mod rig;

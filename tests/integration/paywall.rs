@@ -2,23 +2,16 @@
 
 use std::{convert::Infallible, time::Duration};
 
-use abi_devnet::Fault;
 use abi_http::PaywallLayer;
 use abi_x402::{paywall::Price, wire::encode_header};
 use axum::body::Body;
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
-use http::{HeaderMap, Method, Request, StatusCode};
+use http::{HeaderMap, Request, StatusCode};
 use http_body_util::BodyExt;
 use tower::{Layer, ServiceExt};
 
 use crate::rig::*;
-
-const IDENTIFIER: &str = "order_0123456789abcdef";
-
-fn goods(key: usize) -> String {
-    format!("goods for {}", account(key))
-}
 
 #[tokio::test(start_paused = true)]
 async fn a_buyer_gets_a_challenge_pays_and_gets_the_goods_with_a_receipt() {
@@ -177,140 +170,6 @@ async fn an_answer_is_whole_on_either_side_of_the_size_that_is_kept() {
         let buy = shop.buy(&rig.payment(0)).await;
         assert_eq!(buy.clone().await.text, "0123456789".repeat(10));
         assert_eq!(buy.await.status, retry_status);
-    }
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_buyer_who_hangs_up_during_the_work_finds_the_answer_waiting() {
-    for cashier in Cashier::BOTH {
-        let rig = Rig::usdc().await;
-        let shop = Shop::selling(rig.paywall(cashier), async || {
-            pass(5).await;
-            (StatusCode::CREATED, [("x-note", "kept")], "slow goods")
-        });
-        for buy in [shop.buy(&rig.payment(0)).await, shop.buy_v1(&rig.payment(1))] {
-            let buying = buy.spawn();
-            pass(1).await;
-            buying.abort();
-            pass(10).await;
-            let reply = buy.await;
-            assert_eq!((reply.status, reply.text.as_str()), (201, "slow goods"));
-            assert_eq!(reply.headers["x-note"], "kept");
-        }
-        assert_eq!(shop.runs(), 2);
-        rig.assert_paid(2).await;
-    }
-}
-
-#[tokio::test(start_paused = true)]
-async fn an_unknown_outcome_is_never_a_402_and_the_answer_outlives_a_restart() {
-    for cashier in Cashier::BOTH {
-        let mut rig = Rig::usdc().await;
-        let (shop, payment) = (Shop::new(rig.paywall(cashier)), rig.payment(0));
-        let signature = shop.signature(&payment, None).await;
-        rig.faults.always(SEND, Fault::Swallow);
-        for _ in 0..2 {
-            let reply = shop.unpaid().header("payment-signature", &signature).await;
-            assert_eq!((reply.status, reply.outcome()), (503, "settlement_pending"));
-            assert!(
-                !reply.text.contains("goods") && !reply.headers.contains_key("payment-required")
-            );
-        }
-
-        rig.restart().await;
-        let restarted = Shop::new(rig.paywall(cashier));
-        assert_eq!(restarted.unpaid().header("payment-signature", &signature).await.text, goods(0));
-        assert_eq!((shop.runs(), restarted.runs()), (1, 0));
-        rig.assert_paid(1).await;
-    }
-}
-
-#[tokio::test(start_paused = true)]
-async fn whichever_write_fails_a_retry_gets_the_goods_for_one_payment() {
-    for (cashier, applied) in Cashier::BOTH.into_iter().flat_map(|it| [(it, false), (it, true)]) {
-        for after in 0.. {
-            let rig = Rig::usdc().await;
-            let shop = Shop::new(rig.paywall(cashier));
-            let buy = shop.buy(&rig.payment(0)).await;
-            rig.store.driver().set(Some(DiskFault::Write { after, applied }));
-            let first = buy.clone().await;
-            if rig.store.driver().set(None).is_some() {
-                assert!(after >= 7, "only {after} writes");
-                break;
-            }
-            assert!([200, 503].contains(&first.status), "{first:?}");
-            pass(70).await;
-            assert_eq!(buy.await.text, goods(0), "{cashier:?}, write {after}, applied: {applied}");
-            rig.assert_paid(1).await;
-        }
-    }
-}
-
-#[tokio::test(start_paused = true)]
-async fn what_the_chain_shows_does_not_fetch_a_stored_answer() {
-    for cashier in Cashier::BOTH {
-        let rig = Rig::usdc().await;
-        let (shop, payment) = (Shop::new(rig.paywall(cashier)), rig.payment(0));
-        let buy = shop.buy(&payment).await;
-        let bystanders = [
-            shop.buy(&payment).await,
-            shop.buy_v1(&payment),
-            shop.buy_v1(&payment).header("idempotency-key", "guess"),
-        ];
-
-        rig.faults.always(SEND, Fault::Swallow);
-        assert_eq!(buy.clone().await.outcome(), "settlement_pending");
-        rig.faults.clear();
-        rig.until_status(&payment, "settled").await;
-        assert_eq!(count(&together(bystanders.clone()).await, "payment_in_use"), 3);
-        for _ in 0..2 {
-            assert_eq!(buy.clone().await.text, goods(0));
-        }
-        assert_eq!(count(&together(bystanders).await, "duplicate_settlement"), 3);
-        assert_eq!(buy.method(Method::POST).await.outcome(), "payment_conflict");
-        assert_eq!(shop.runs(), 1);
-        rig.assert_paid(1).await;
-    }
-}
-
-#[tokio::test(start_paused = true)]
-async fn version_1_gets_its_answer_once_unless_it_brings_a_key() {
-    let rig = Rig::usdc().await;
-    let shop = Shop::new(rig.paywall(Cashier::Local));
-    let plain = shop.buy_v1(&rig.payment(0));
-    assert_eq!(plain.clone().await.text, goods(0));
-    assert_eq!(plain.await.outcome(), "duplicate_settlement");
-
-    let keyed = shop.buy_v1(&rig.payment(1)).header("idempotency-key", "a-secret");
-    for _ in 0..2 {
-        assert_eq!(keyed.clone().await.text, goods(1));
-    }
-    rig.assert_paid(2).await;
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_payment_identifier_makes_a_second_signature_a_retry_of_the_first() {
-    for cashier in Cashier::BOTH {
-        let rig = Rig::usdc().await;
-        let shop = Shop::new(rig.paywall(cashier));
-        let buy = async |key, identifier| {
-            shop.unpaid().header(
-                "payment-signature",
-                shop.signature(&rig.payment(key), Some(identifier)).await,
-            )
-        };
-        for _ in 0..2 {
-            assert_eq!(buy(0, IDENTIFIER).await.await.text, goods(0));
-        }
-        assert_eq!(buy(0, IDENTIFIER).await.body("another request").await.status, 409);
-        assert_eq!(
-            buy(1, IDENTIFIER).await.await.text,
-            goods(1),
-            "each payer has its own identifiers"
-        );
-        assert_eq!(buy(0, "short").await.await.status, 400);
-        pass(120).await;
-        rig.assert_paid(2).await;
     }
 }
 

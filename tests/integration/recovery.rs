@@ -81,11 +81,11 @@ async fn an_authorization_that_expires_unmined_fails_and_blocks_nothing() {
 
 #[tokio::test(start_paused = true)]
 async fn whichever_write_fails_the_payment_is_made_once_and_its_caller_hears_so() {
-    for applied in [false, true] {
+    for (applied, key) in [(false, ""), (true, ""), (true, "order")] {
         for after in 0.. {
             let rig = Rig::usdg().await;
             let payment = rig.payment(0);
-            let settle = rig.settle(&payment).header("idempotency-key", "order");
+            let settle = rig.settle(&payment).header("idempotency-key", key);
             rig.store.driver().set(Some(DiskFault::Write { after, applied }));
             let first = settle.clone().await;
             if rig.store.driver().set(None).is_some() {
@@ -98,7 +98,9 @@ async fn whichever_write_fails_the_payment_is_made_once_and_its_caller_hears_so(
                 pass(60).await;
                 rig.assert_paid(0).await;
             }
-            assert_eq!(settle.await.outcome(), "ok", "write {after}, applied: {applied}");
+            let expected =
+                if outcome == "ok" && key.is_empty() { "duplicate_settlement" } else { "ok" };
+            assert_eq!(settle.await.outcome(), expected, "write {after}, applied: {applied}");
             rig.assert_paid(1).await;
         }
     }

@@ -12,6 +12,7 @@ use abi_devnet::{Fault, Faults, Setup, test_key};
 use abi_http::App;
 use abi_x402::settlement::Config;
 use bytes::Bytes;
+use serde_json::json;
 
 use crate::rig::*;
 
@@ -167,28 +168,30 @@ impl Transport for TwoUrls {
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_second_url_takes_over_in_the_middle_of_a_payment() {
-    let clock = TestClock::new();
-    let devnet = node::start(Setup::usdg(), clock).await;
-    let [first, second] = [(); 2].map(|()| Faults::new(devnet.transport()));
-    let mut config = evm_config(&devnet);
-    config.rpc_urls = vec!["http://first.invalid".into(), "http://second.invalid".into()];
-    let urls = Arc::new(TwoUrls(devnet.url().into(), [first.clone(), second.clone()]));
-    let chain = EvmChain::connect(config, urls, Arc::new(clock)).await.unwrap();
-    let app = App::builder(Disk::store().await)
-        .clock(Arc::new(clock))
-        .chain(chain)
-        .build()
-        .await
-        .unwrap();
-    tokio::spawn(app.workers);
+async fn the_second_url_takes_over_from_one_that_is_down_refuses_or_stands_still() {
+    let faults = [
+        (RECEIPT, Fault::Unreachable),
+        (SEND, Fault::error(-32603, "internal error")),
+        (Faults::ANY, Fault::Lag(1)),
+    ];
+    for (method, fault) in faults {
+        let clock = TestClock::new();
+        let devnet = node::start(Setup::usdg(), clock).await;
+        let [first, second] = [(); 2].map(|()| Faults::new(devnet.transport()));
+        let mut config = evm_config(&devnet);
+        config.rpc_urls = vec!["http://first.invalid".into(), "http://second.invalid".into()];
+        let urls = Arc::new(TwoUrls(devnet.url().into(), [first.clone(), second.clone()]));
+        let chain = EvmChain::connect(config, urls, Arc::new(clock)).await.unwrap();
+        let app = App::builder(Disk::store().await).clock(Arc::new(clock)).chain(chain);
+        let app = app.build().await.unwrap();
+        tokio::spawn(app.workers);
 
-    first.next(1, SEND, Fault::LoseReply);
-    first.always(RECEIPT, Fault::Unreachable);
-    let payment = Payment::new(&devnet, 0, clock.now());
-    assert_eq!(Call::post(&app.router, "/v1/x402/settle", payment.v2()).await.outcome(), "ok");
-    assert!(first.calls(SEND) == 1 && second.calls(RECEIPT) > 0);
-    assert_eq!(devnet.balance(SHOP).await.unwrap(), PRICE);
+        first.always(method, fault);
+        let payment = Payment::new(&devnet, 0, clock.now());
+        assert_eq!(Call::post(&app.router, "/v1/x402/settle", payment.v2()).await.outcome(), "ok");
+        assert!(first.calls(SEND) > 0 && second.calls(RECEIPT) > 0);
+        assert_eq!(devnet.balance(SHOP).await.unwrap(), PRICE);
+    }
 }
 
 #[tokio::test(start_paused = true)]
@@ -272,4 +275,47 @@ async fn the_gas_budget_holds_across_a_restart() {
     assert!(rig.settle(&rig.payment(0)).await.text.contains("gas budget"));
     assert!(rig.booked(EntryKind::Gas).await <= BUDGET.into());
     rig.assert_paid(paid).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn gas_is_booked_even_if_receipts_fail_for_a_while() {
+    let rig = Rig::usdg().await;
+    let (payment, gas) = (rig.payment(0), rig.devnet.gas_balance(account(RELAYER)).await.unwrap());
+    rig.faults.always(RECEIPT, Fault::Status(503));
+    assert_eq!(rig.settle(&payment).await.outcome(), "settlement_pending");
+    rig.faults.clear();
+    assert_eq!(rig.settle(&payment).await.outcome(), "ok");
+    pass(5).await;
+    let spent = gas - rig.devnet.gas_balance(account(RELAYER)).await.unwrap();
+    assert_eq!(rig.booked(EntryKind::Gas).await, spent.into());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_transaction_that_is_refused_for_good_gives_up_its_nonce_even_at_the_ceiling() {
+    let rig =
+        Plan { evm: |evm| evm.max_gas_price = 3 * u128::from(GWEI), ..Plan::usdg() }.start().await;
+    rig.devnet.set_base_fee(GWEI * 3 / 2).await.unwrap();
+    pass(15).await;
+    rig.faults.next(4, SEND, Fault::error(-32000, "intrinsic gas too low"));
+    assert_eq!(rig.settle(&rig.payment(0)).await.outcome(), "ok");
+    let nonce =
+        rig.devnet.rpc("eth_getTransactionCount", json!([account(RELAYER), "latest"])).await;
+    assert_eq!(nonce.unwrap(), "0x2", "one nonce went on nothing");
+    rig.assert_paid(1).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failure_that_a_reorg_turns_into_a_payment_is_found() {
+    let rig = Rig::usdg().await;
+    let payment = rig.payment(0);
+    rig.faults.next(1, SEND, Fault::Hold);
+    let settling = rig.settle(&payment).spawn();
+    rig.faults.wait_for_held(1).await;
+    payment.clone().with(|it| it.to = account(1).into()).broadcast_by_a_stranger(&rig.devnet).await;
+    rig.faults.release();
+    assert_eq!(settling.await.unwrap().outcome(), "invalid_exact_evm_nonce_already_used");
+    rig.devnet.reorg(2).await.unwrap();
+    payment.broadcast_by_a_stranger(&rig.devnet).await;
+    rig.until_status(&payment, "settled").await;
+    rig.assert_paid(1).await;
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use abi_core::{Clock, Network, Transport};
+use abi_core::{Clock, Network, Notes, Transport};
 
 use super::contracts::MULTICALL3;
 use super::gas::{self, GasRules};
@@ -40,6 +40,17 @@ impl EvmChain {
         }
         let data_gas = gas::measure_data_gas(&rpc).await?;
         let gas_rules = GasRules::new(head.gas_limit.to(), data_gas, clock.now());
-        Ok(Self { config, rpc, clock, network, assets, tokens, has_multicall, gas_rules })
+        Ok(Self {
+            config,
+            rpc,
+            clock,
+            network,
+            assets,
+            tokens,
+            has_multicall,
+            gas_rules,
+            delegated: Notes::default(),
+            searches: Notes::default(),
+        })
     }
 }

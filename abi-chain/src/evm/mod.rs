@@ -39,14 +39,14 @@ use abi_core::chain::{
     Broadcast, ChainError, Draft, Finding, GasPrice, Query, Receipt, SignedTransaction, Signer,
     Spend, Status,
 };
-use abi_core::{Account, Asset, Chain, Clock, Network, Refusal, Transfer};
+use abi_core::{Account, Asset, Chain, Clock, Network, Notes, ProofId, Refusal, Transfer};
 use alloy_primitives::B256;
 use async_trait::async_trait;
 
 pub use self::config::{AssetConfig, ConnectError, EvmConfig};
 pub use self::key::{KeyError, LocalKey, RelayerKey};
 pub use self::signature::signing_hash;
-use self::{gas::GasRules, rpc::Rpc, token::Token};
+use self::{gas::GasRules, receipt::Search, rpc::Rpc, token::Token};
 
 /// One EVM network, reached over JSON-RPC.
 pub struct EvmChain {
@@ -58,6 +58,10 @@ pub struct EvmChain {
     tokens: Vec<Token>,
     has_multicall: bool,
     gas_rules: GasRules,
+    /// Plain keys whose accounts have had code (EIP-7702).
+    delegated: Notes<Account, ()>,
+    /// Searches of the logs that one call did not finish.
+    searches: Notes<ProofId, Search>,
 }
 
 impl EvmChain {
@@ -90,7 +94,10 @@ impl Chain for EvmChain {
             return Err(Refusal::Network);
         }
         let token = self.token(transfer.asset).ok_or(Refusal::Asset)?;
-        signature::authenticate(token.domain, transfer)
+        Ok(match signature::authenticate(token.domain, transfer)? {
+            Signer::Key if self.delegated.get(&transfer.from).is_some() => Signer::Delegated,
+            signer => signer,
+        })
     }
 
     async fn inspect(&self, queries: &[Query]) -> Vec<Result<Finding, ChainError>> {

@@ -19,8 +19,15 @@ const TRANSFER: B256 = contracts::Transfer::SIGNATURE_HASH;
 /// The blocks in one `eth_getLogs`, until the node asks for fewer.
 const MAX_LOG_RANGE: u64 = 100_000;
 
-/// The most `eth_getLogs` calls in one trace.
-const MAX_LOG_REQUESTS: usize = 256;
+/// The most `eth_getLogs` calls in one trace. The next trace goes on from there.
+const MAX_LOG_REQUESTS: usize = 64;
+
+/// Where a search stands: the next query is of `range` blocks, up to `last`.
+#[derive(Clone, Copy)]
+pub(super) struct Search {
+    last: u64,
+    range: u64,
+}
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -133,11 +140,14 @@ async fn find_spender(
         named && log.address == token.address && log.stands()
     };
 
-    let mut last = confirmed_height(chain).await?;
+    let (id, head) = (transfer.id(), confirmed_height(chain).await?);
+    let Search { last, mut range } =
+        chain.searches.get(&id).unwrap_or(Search { last: head, range: MAX_LOG_RANGE });
+    let mut last = last.min(head);
     if last < from_height {
+        chain.searches.remove(&id);
         return Ok(None);
     }
-    let mut range = MAX_LOG_RANGE;
     for _ in 0..MAX_LOG_REQUESTS {
         let first = last.saturating_sub(range - 1).max(from_height);
         let filter = json!([{
@@ -157,12 +167,14 @@ async fn find_spender(
             };
         let spender = logs.iter().find(|found| spends(&found.log));
         if spender.is_some() || first == from_height {
+            chain.searches.remove(&id);
             return Ok(spender.map(|found| found.transaction_hash));
         }
         last = first - 1;
+        chain.searches.insert(id, Search { last, range });
     }
     Err(ChainError::Node(format!(
-        "{MAX_LOG_REQUESTS} log queries did not reach back to block {from_height}; \
-         use a node that serves wider ranges"
+        "{MAX_LOG_REQUESTS} log queries have not reached block {from_height} yet; \
+         a node that serves wider ranges would be quicker"
     )))
 }

@@ -6,11 +6,12 @@ use std::time::Duration;
 
 use abi_core::chain::ChainError;
 use abi_core::transport::Exchange;
-use abi_core::{Clock, Transport};
+use abi_core::{Clock, Timestamp, Transport};
 use alloy_primitives::{Address, U64};
 use bytes::Bytes;
 use futures_util::future::join_all;
 use http::{HeaderValue, Method, Request, Uri, header::CONTENT_TYPE};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::node_error::NodeError;
@@ -23,6 +24,9 @@ const MAX_RESPONSE_BYTES: usize = 32 * 1024 * 1024;
 
 /// Once every URL has failed, a call is tried again after each of these.
 const BACKOFF: [Duration; 2] = [Duration::from_millis(50), Duration::from_millis(200)];
+
+/// Longer than any chain's block time.
+const STANDSTILL: Duration = Duration::from_secs(15);
 
 const MAX_ERROR_CHARS: usize = 200;
 
@@ -43,6 +47,8 @@ pub(super) struct Rpc {
     endpoints: Vec<Endpoint>,
     /// The endpoint to try first.
     current: AtomicUsize,
+    /// The highest head that was seen, and since when the current endpoint has shown none higher.
+    head: Mutex<(u64, Timestamp)>,
     clock: Arc<dyn Clock>,
     pub(super) chain_id: u64,
 }
@@ -83,7 +89,33 @@ impl Rpc {
                 Err(fault) => tracing::warn!(fault, "an RPC node is down; starting without it"),
             }
         }
-        Ok(Self { endpoints, current, clock, chain_id: expected })
+        Ok(Self {
+            endpoints,
+            current,
+            head: Mutex::new((0, clock.now())),
+            clock,
+            chain_id: expected,
+        })
+    }
+
+    /// Tries the next URL first from now on. This one answers, but perhaps to no purpose.
+    pub(super) fn move_on(&self, fault: &str) {
+        if self.endpoints.len() > 1 {
+            let next = (self.current.load(Relaxed) + 1) % self.endpoints.len();
+            self.current.store(next, Relaxed);
+            tracing::info!(fault, "switched to RPC URL {}", next + 1);
+        }
+    }
+
+    /// Notes the head that a node has shown. One whose head stands still may have lost its peers.
+    pub(super) fn saw_head(&self, height: u64) {
+        let (now, mut head) = (self.clock.now(), self.head.lock());
+        if height > head.0 {
+            *head = (height, now);
+        } else if now.since(head.1) >= STANDSTILL {
+            head.1 = now;
+            self.move_on("its head stands still");
+        }
     }
 
     /// Makes a call that has no reason to be refused.

@@ -85,7 +85,7 @@ impl<'a> Authorization<'a> {
         let data = match signature.as_chunks::<32>() {
             (&[r, s], &[v]) => {
                 // What v means to a wallet is the wallet's business.
-                let v = if signer == Signer::Key && v < 27 { v + 27 } else { v };
+                let v = if signer != Signer::Wallet && v < 27 { v + 27 } else { v };
                 let (r, s) = (r.into(), s.into());
                 let arguments = (from, to, value, valid_after, valid_before, nonce, v, r, s);
                 transferWithAuthorization_0Call::new(arguments).abi_encode()

@@ -47,6 +47,7 @@ pub(super) async fn status(chain: &EvmChain) -> Result<Status, ChainError> {
     let (reads, ()) = join(reads, chain.gas_rules.refresh(rpc, chain.clock.now())).await;
     let (head, finalized, suggested, senders) = reads?;
 
+    rpc.saw_head(head.number.to());
     chain.gas_rules.set_block_gas_limit(head.gas_limit.to());
     let base_fee = head.base_fee_per_gas;
     let base_fee = base_fee.ok_or_else(|| ChainError::Node("the head has no base fee".into()))?;

@@ -90,9 +90,13 @@ pub(super) async fn replace(
 
     let ceiling = chain.config.max_gas_price;
     let max = bump(transaction.max_fee_per_gas).max(market.max.min(ceiling));
-    if max > ceiling {
+    let gives_up = empty && !transaction.input.is_empty();
+    let is_pointless = empty && transaction.max_fee_per_gas >= market.current;
+    // What is given up was refused, so it is in no pool and need not be outbid.
+    if !gives_up && (max > ceiling || is_pointless) {
         return Ok(None);
     }
+    let max = max.min(ceiling);
     let tip = bump(transaction.max_priority_fee_per_gas).max(market.tip).min(max);
     (transaction.max_fee_per_gas, transaction.max_priority_fee_per_gas) = (max, tip);
     if empty {
@@ -114,7 +118,13 @@ pub(super) async fn broadcast(
     let is_answer = |error: &NodeError| error.broadcast().is_some();
     match chain.rpc.ask::<B256>("eth_sendRawTransaction", [&transaction.raw], is_answer).await? {
         Ok(_) => Ok(Broadcast::Accepted),
-        Err(error) => error.broadcast().ok_or(ChainError::Node(error.text)),
+        Err(error) => {
+            let answer = error.broadcast();
+            if matches!(answer, Some(Broadcast::Rejected(_))) {
+                chain.rpc.move_on("it refused a transaction");
+            }
+            answer.ok_or(ChainError::Node(error.text))
+        }
     }
 }
 

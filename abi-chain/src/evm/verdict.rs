@@ -86,8 +86,8 @@ impl<'a> Case<'a> {
         let token = chain.token(transfer.asset).filter(|_| transfer.network == chain.network)?;
         let scrutiny = match (query.signer, query.need) {
             (Signer::Wallet, _) => Scrutiny::Wallet,
-            (Signer::Key, Need::Rehearsal) => Scrutiny::Own,
-            (Signer::Key, Need::Verdict | Need::Plan) => Scrutiny::Sample,
+            (_, Need::Rehearsal) => Scrutiny::Own,
+            (_, Need::Verdict | Need::Plan) => Scrutiny::Sample,
         };
         let authorization = Authorization::new(transfer)?;
         Some(Self { chain, index, query, token, authorization, scrutiny })
@@ -115,7 +115,9 @@ impl<'a> Case<'a> {
             // Only a wrapper that does not decode leaves nothing to rehearse.
             (_, None) => Refusal::Signature.into(),
             (Scrutiny::Sample | Scrutiny::Own, Some(sample)) => self.rule_on_key(state, &sample),
-            (Scrutiny::Wallet, Some(_)) if self.query.signer == Signer::Key && !state.has_code => {
+            (Scrutiny::Wallet, Some(_))
+                if self.query.signer != Signer::Wallet && !state.has_code =>
+            {
                 let fault = "the payer's code came and went between two reads";
                 Ruling::Unknown(ChainError::Node(fault.into()))
             }
@@ -128,6 +130,7 @@ impl<'a> Case<'a> {
             return refusal.into();
         }
         if state.has_code {
+            self.chain.delegated.insert(self.query.transfer.from, ());
             return Ruling::Again(Scrutiny::Wallet);
         }
         let gas = if sample.moved_money() {

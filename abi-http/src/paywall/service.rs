@@ -77,16 +77,19 @@ impl PaywallLayer {
             Err(refusal) => return Ok(*refusal),
         };
         let deny = |denial: Denial| Ok(whole(denial.answer(&terms)));
-        let purchase = match Purchase::read(request.headers(), &terms) {
-            Ok(purchase) => purchase,
+        let fingerprint = fingerprint(&request);
+        let opening = async {
+            let purchase = Purchase::read(request.headers(), &terms)?;
+            self.paywall.open(&terms, &purchase, fingerprint).await
+        };
+        let checkout = match opening.await {
+            Ok(checkout) => checkout,
             Err(denial) => return deny(denial),
         };
 
         // On a task of its own, so that a buyer who hangs up leaves no work unpaid or unstored.
-        let (fingerprint, sold_on) = (fingerprint(&request), terms.clone());
         let selling = tokio::spawn(async move {
-            let work = |transfer| self.work(inner, request, transfer);
-            self.paywall.sell(&sold_on, purchase, fingerprint, work).await
+            checkout.complete(|transfer| self.work(inner, request, transfer)).await
         });
         let delivered = match selling.await {
             Ok(Ok(sold)) => sold.deliver().await,

@@ -7,7 +7,7 @@ use abi_core::{
     chain::{Block, SignedTransaction},
     ledger::Entry,
 };
-use abi_x402::settlement::{Dispatch, Purpose, Report, Settlement, Slot};
+use abi_x402::settlement::{Dispatch, Purpose, Settlement, Slot};
 use bytes::Bytes;
 
 use crate::{
@@ -32,8 +32,7 @@ pub(super) fn from_state(settlement: &Settlement) -> Row {
         settlement.min_height,
         settlement.attempts,
         settlement.booked,
-        settlement.report.is_some(),
-        settlement.report.and_then(|report| report.key),
+        settlement.report_key,
     ]
 }
 
@@ -71,7 +70,7 @@ pub(super) fn to_settlement(row: &mut Columns) -> Result<Settlement, StoreError>
         min_height: row.read()?,
         attempts: row.read()?,
         booked: row.read()?,
-        report: row.read::<bool>()?.then_some(Report { key: row.read()? }),
+        report_key: row.read()?,
         transfer: Arc::new(Transfer {
             network: row.read()?,
             asset: row.read()?,

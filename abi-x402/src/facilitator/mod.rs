@@ -5,13 +5,16 @@ mod supported;
 
 use std::{collections::HashSet, sync::Arc};
 
-use abi_core::{Account, Amount, B256, Network, ProofId, Refusal, Transfer, digest};
+use abi_core::{Account, Amount, B256, Network, Notes, ProofId, Refusal, Transfer, digest};
 
 use crate::{
     Error, Unavailable,
     settlement::{Forecast, Purpose, Settlement, Settler, Status},
     turns::Turns,
-    wire::{FacilitatorRequest, SettleResponse, SettlementView, Supported, VerifyResponse},
+    wire::{
+        FacilitatorRequest, SETTLEMENT_KEY, SettleResponse, SettlementView, Supported,
+        VerifyResponse,
+    },
 };
 
 pub(crate) use supported::assets_in;
@@ -23,13 +26,22 @@ pub struct Facilitator {
     purpose: Purpose,
     recipients: Option<Arc<HashSet<Account>>>,
     turns: Turns,
+    /// The keys made up for callers who brought none, until such a caller has its answer. If the
+    /// mark is written and the caller is gone or gets an error, the next one can still be told.
+    unheard: Arc<Notes<ProofId, B256>>,
 }
 
 impl Facilitator {
     /// A facilitator for all of the settler's networks and assets, and for any recipient.
     pub fn new(settler: Settler) -> Self {
         let purpose = Purpose::new("facilitator", "");
-        Self { settler, purpose, recipients: None, turns: Turns::default() }
+        Self {
+            settler,
+            purpose,
+            recipients: None,
+            turns: Turns::default(),
+            unheard: Arc::default(),
+        }
     }
 
     /// Refuses to pay anyone else.
@@ -70,13 +82,17 @@ impl Facilitator {
 
     async fn forecast(&self, request: &FacilitatorRequest) -> Result<Option<Amount>, Error> {
         let transfer = self.check(request)?;
-        let known = match self.settler.verify(&transfer, &self.purpose).await? {
+        let known = match self.settler.verify(&transfer, &self.purpose_of(request)).await? {
             Forecast::Payable { available } => return Ok(Some(available)),
             Forecast::Known(known) => known,
         };
         match known.reason {
             Some(reason) => Err(reason.into()),
-            None if known.report.is_some() => Err(Refusal::NonceUsed.into()),
+            None if known.report_key.is_some()
+                && known.report_key != self.unheard.get(&known.id) =>
+            {
+                Err(Refusal::NonceUsed.into())
+            }
             None if self.turns.is_taken(known.id) => Err(Refusal::Duplicate.into()),
             // Nobody has been told of it, so a seller who starts over will get its success.
             None => Ok(None),
@@ -108,19 +124,38 @@ impl Facilitator {
     ) -> Result<SettleResponse, Error> {
         let (transfer, deadline) = (self.check(request)?, self.settler.deadline());
         let _turn = self.turns.take(transfer.id()).await;
-        let settlement = self.settler.settle_by(&transfer, &self.purpose, deadline).await?;
-        let hash = settlement.transaction;
-        let Ok((settlement, is_first)) = self.settler.report(settlement, key).await else {
+        let purpose = self.purpose_of(request);
+        let settlement = self.settler.settle_by(&transfer, &purpose, deadline).await?;
+        let (id, hash) = (settlement.id, settlement.transaction);
+        let key = key.unwrap_or_else(|| {
+            let stand_in =
+                self.unheard.get(&id).unwrap_or_else(|| rand::random::<[u8; 32]>().into());
+            self.unheard.insert(id, stand_in);
+            stand_in
+        });
+        let Ok(settlement) = self.settler.report(settlement, key).await else {
             return Ok(SettleResponse::pending(request, hash));
         };
-        let Settlement { status, reason, report, transaction, .. } = settlement;
-        let is_ours = is_first || report.is_none_or(|report| key.is_some() && report.key == key);
+        let Settlement { status, reason, report_key, transaction, .. } = settlement;
+        let is_ours = report_key.is_none_or(|marked| marked == key);
+        // A reorg may have undone the payment since its mark, and the success is then still owed.
+        let is_owed = report_key.is_some() && is_ours && !status.is_paid();
+        if !is_owed && self.unheard.get(&id) == Some(key) {
+            self.unheard.remove(&id);
+        }
         Ok(match reason {
             Some(reason) => SettleResponse::refused(request, reason, transaction),
             None if !is_ours => SettleResponse::refused(request, Refusal::Duplicate, transaction),
             None if status.is_paid() => SettleResponse::paid(request, transaction),
             None => SettleResponse::pending(request, transaction),
         })
+    }
+
+    fn purpose_of(&self, request: &FacilitatorRequest) -> Purpose {
+        let Some(key) = request.payment_requirements.extra_text(SETTLEMENT_KEY) else {
+            return self.purpose.clone();
+        };
+        Purpose::new(&self.purpose.kind, &digest([key.as_bytes()]).to_string())
     }
 
     /// Whether this very payment was taken before, so that settling it again starts nothing.

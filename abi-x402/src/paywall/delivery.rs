@@ -2,8 +2,8 @@
 
 use http::HeaderMap;
 
-use super::{Answer, Denial, Paywall, Sale, Stage, denial::receipt_headers};
-use crate::{turns::Turn, wire::SettleResponse};
+use super::{Answer, Checkout, Denial, Stage, denial::receipt_headers};
+use crate::wire::SettleResponse;
 
 /// What the work produced. `R` is the caller's own response type, of which no byte has been sent.
 #[derive(Debug)]
@@ -28,16 +28,7 @@ pub enum Goods<R> {
 /// A response that may be released: it is paid for, or it is a failure that costs nothing.
 pub struct Sold<R> {
     goods: Goods<R>,
-    paid: Option<Paid>,
-}
-
-pub(super) struct Paid {
-    pub(super) paywall: Paywall,
-    pub(super) sale: Sale,
-    pub(super) receipt: SettleResponse,
-    /// Whether the buyer holds a key, and so may be given the answer more than once.
-    pub(super) may_repeat: bool,
-    pub(super) _turn: Turn,
+    paid: Option<(Checkout, SettleResponse)>,
 }
 
 impl<R> Sold<R> {
@@ -45,13 +36,13 @@ impl<R> Sold<R> {
         Self { goods: Goods::Fresh(response), paid: None }
     }
 
-    pub(super) fn paid(goods: Goods<R>, paid: Paid) -> Self {
-        Self { goods, paid: Some(paid) }
+    pub(super) fn paid(goods: Goods<R>, checkout: Checkout, receipt: SettleResponse) -> Self {
+        Self { goods, paid: Some((checkout, receipt)) }
     }
 
     /// Marks the answer as handed out. Returns it with the receipt's headers, if it was paid for.
     pub async fn deliver(self) -> Result<(Goods<R>, Option<HeaderMap>), Denial> {
-        let Some(mut paid) = self.paid else { return Ok((self.goods, None)) };
+        let Some((mut paid, receipt)) = self.paid else { return Ok((self.goods, None)) };
         if paid.sale.stage != Stage::Delivered {
             paid.sale.stage = Stage::Delivered;
             let marked = paid.paywall.save(&mut paid.sale, None).await;
@@ -61,6 +52,6 @@ impl<R> Sold<R> {
                 marked?;
             }
         }
-        Ok((self.goods, Some(receipt_headers(&paid.receipt))))
+        Ok((self.goods, Some(receipt_headers(&receipt))))
     }
 }

@@ -37,13 +37,13 @@ pub enum Denial {
     OtherRequest,
     /// Another request is using the payment.
     InUse,
-    /// The work took too long, and was not charged for.
-    TimedOut,
+    /// The work took too long. It is charged for, with this receipt, only if it was paid for first.
+    TimedOut(Option<Box<SettleResponse>>),
     /// Settling failed, so the answer is withheld.
     Declined(Box<SettleResponse>),
     /// The money may have moved. A retry finds out.
     Unknown(Box<SettleResponse>),
-    /// It was paid for, and the answer was too large or too slow to keep.
+    /// It was paid for, and the answer was too large to keep, a stream, or never finished.
     NotKept(Box<SettleResponse>),
     /// Nothing could be decided.
     Unavailable(Unavailable),
@@ -68,8 +68,10 @@ impl Denial {
                 let message = "another request is using this payment; do not pay again yet";
                 retry_after(problem(StatusCode::CONFLICT, "payment_in_use", message), SOON)
             }
-            Self::TimedOut => {
-                problem(StatusCode::GATEWAY_TIMEOUT, "timeout", "the work took too long")
+            Self::TimedOut(receipt) => {
+                let answer =
+                    problem(StatusCode::GATEWAY_TIMEOUT, "timeout", "the work took too long");
+                receipt.iter().fold(answer, |answer, receipt| with_receipt(answer, receipt))
             }
             Self::Declined(receipt) => {
                 let code = receipt.error_reason.as_deref().unwrap_or("settlement_failed");
@@ -84,7 +86,7 @@ impl Denial {
                 retry_after(with_receipt(answer, receipt), SOON)
             }
             Self::NotKept(receipt) => {
-                let message = "this payment went through, and its answer was too large to keep";
+                let message = "this payment went through, but its answer was too large to keep, a stream, or never finished";
                 with_receipt(problem(StatusCode::GONE, "answer_not_kept", message), receipt)
             }
             Self::Unavailable(error) => {

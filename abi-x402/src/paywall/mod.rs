@@ -1,17 +1,20 @@
-//! Sells one answer for one payment.
+//! Sells one answer for one payment: [`Paywall::open`], [`Checkout::complete`], [`Sold::deliver`].
 
 mod cashier;
+mod checkout;
 #[cfg(feature = "conformance")]
 pub mod conformance;
 mod delivery;
 mod denial;
 mod flow;
+mod order;
 mod purchase;
 mod remote;
 mod store;
 mod terms;
 
 pub use cashier::Cashier;
+pub use checkout::Checkout;
 pub use delivery::{Goods, Sold, Work};
 pub use denial::Denial;
 pub use flow::{KEEP_FOR, Paywall};

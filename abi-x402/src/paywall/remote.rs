@@ -20,7 +20,10 @@ use crate::{
     Unavailable,
     facilitator::assets_in,
     settlement::EXPIRY_MARGIN,
-    wire::{FacilitatorRequest, IDEMPOTENCY_KEY, SettleResponse, VerifyResponse, to_json},
+    wire::{
+        FacilitatorRequest, IDEMPOTENCY_KEY, SETTLEMENT_KEY, SettleResponse, VerifyResponse,
+        to_json,
+    },
 };
 
 const READ_TIMEOUT: Duration = Duration::from_secs(15);
@@ -125,6 +128,11 @@ impl RemoteFacilitator {
         Ok(())
     }
 
+    fn leave(&self, transfer: &Transfer) {
+        self.reservations.lock().retain(|(other, _)| other != transfer);
+        self.released.send_replace(());
+    }
+
     /// Verifies until the balance is known to cover this payment and those ahead of it. A
     /// facilitator that does not say what is available vouches for this one alone.
     async fn verify_in_turn(
@@ -162,6 +170,18 @@ impl RemoteFacilitator {
     }
 }
 
+/// A reservation that is not verified yet. It ends with its request, however that ends.
+struct Entry<'a> {
+    cashier: &'a RemoteFacilitator,
+    transfer: Option<&'a Transfer>,
+}
+
+impl Drop for Entry<'_> {
+    fn drop(&mut self) {
+        self.transfer.inspect(|transfer| self.cashier.leave(transfer));
+    }
+}
+
 #[async_trait]
 impl Cashier for RemoteFacilitator {
     async fn reserve(&self, payment: &FacilitatorRequest, until: Timestamp) -> Result<(), Denial> {
@@ -173,18 +193,16 @@ impl Cashier for RemoteFacilitator {
         };
         lasts(until)?;
         self.enter(&transfer, until + WAIT_FOR_EARLIER + SETTLE_TIMEOUT)?;
-        let verified = self.verify_in_turn(payment, &transfer).await;
-        let reserved = verified.and_then(|()| lasts(until + self.clock.now().since(began)));
-        if reserved.is_err() {
-            self.release(payment).await;
-        }
-        reserved
+        let mut entry = Entry { cashier: self, transfer: Some(&transfer) };
+        self.verify_in_turn(payment, &transfer).await?;
+        lasts(until + self.clock.now().since(began))?;
+        entry.transfer = None;
+        Ok(())
     }
 
     async fn release(&self, payment: &FacilitatorRequest) {
         if let Ok(transfer) = payment.transfer() {
-            self.reservations.lock().retain(|(other, _)| *other != transfer);
-            self.released.send_replace(());
+            self.leave(&transfer);
         }
     }
 
@@ -193,7 +211,10 @@ impl Cashier for RemoteFacilitator {
         payment: &FacilitatorRequest,
         key: &str,
     ) -> Result<SettleResponse, Unavailable> {
-        let response: SettleResponse = self.call("settle", Some(payment), Some(key)).await?;
+        let mut bound = payment.clone();
+        let extra = bound.payment_requirements.extra.get_or_insert_default();
+        extra.insert(SETTLEMENT_KEY.to_owned(), key.into());
+        let response: SettleResponse = self.call("settle", Some(&bound), Some(key)).await?;
         if !response.is_pending() {
             self.release(payment).await;
         }

@@ -58,7 +58,7 @@ pub struct Sale {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::IntoStaticStr, strum::EnumString)]
 #[strum(serialize_all = "snake_case")]
 pub enum Stage {
-    /// Not begun, or failed at no charge.
+    /// Not begun, failed, or answered with nothing that could be kept.
     Open,
     /// The handler is running.
     Working,

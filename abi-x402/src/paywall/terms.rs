@@ -150,6 +150,15 @@ impl Terms {
         payment.transfer(network, asset)
     }
 
+    /// Whether `transfer` pays at least one of the prices.
+    pub(super) fn is_covered_by(&self, transfer: &Transfer) -> bool {
+        self.prices.iter().any(|Price { asset, amount, pay_to }| {
+            (&asset.network, asset.address, *pay_to)
+                == (&transfer.network, transfer.asset, transfer.to)
+                && *amount <= transfer.amount
+        })
+    }
+
     /// The offer that `transfer` pays or, so that its refusal names the difference, the nearest.
     pub(super) fn offer_for(
         &self,

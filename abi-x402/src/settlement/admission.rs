@@ -195,7 +195,7 @@ impl Desk {
             min_height: 0,
             attempts: 0,
             booked: false,
-            report: None,
+            report_key: None,
         };
         let plan = finding.verdict?.filter(|_| reserve_until.is_none());
         let accepted = match reserve_until {

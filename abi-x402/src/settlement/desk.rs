@@ -145,7 +145,7 @@ impl Desk {
     pub(super) async fn inspect(&self, query: Query) -> Result<Finding, Unavailable> {
         let line = match query.signer {
             Signer::Key => &self.key_inspections,
-            Signer::Wallet => &self.wallet_inspections,
+            Signer::Delegated | Signer::Wallet => &self.wallet_inspections,
         };
         Ok(line.ask(query).await??)
     }
@@ -164,13 +164,15 @@ impl Desk {
     }
 
     async fn run_market(self: Arc<Self>) {
+        let mut anchor = None;
         loop {
             self.clock.sleep(BUSY_REFRESH).await;
             self.holds.lock().sweep(self.now());
             if self.holds.lock().count() == 0 {
                 self.clock.timeout(IDLE_REFRESH, self.wake_market.notified()).await;
             }
-            let refreshed = async { self.follow_blocks(self.refresh_market().await?).await };
+            let refreshed =
+                async { self.follow_blocks(self.refresh_market().await?, &mut anchor).await };
             if let Err(error) = refreshed.await {
                 tracing::warn!(network = %self.network, %error, "could not follow the chain");
             }

@@ -14,15 +14,22 @@ const SETTLEMENTS_PER_WRITE: usize = 256;
 
 impl Desk {
     /// Checks each block once when it is new and once when it is final. In between, the newest
-    /// checked block vouches for its ancestors, so the cost does not grow with their number.
-    pub(super) async fn follow_blocks(&self, status: chain::Status) -> Result<(), Unavailable> {
-        let anchor = self.unfinal.lock().iter().rfind(|(_, checked)| **checked).map(|(b, _)| *b);
+    /// checked block, the anchor, vouches for its ancestors, so the cost does not grow with their
+    /// number. The anchor moves only once the old one has been looked at again.
+    pub(super) async fn follow_blocks(
+        &self,
+        status: chain::Status,
+        anchor: &mut Option<Block>,
+    ) -> Result<(), Unavailable> {
         self.check_blocks(status.final_height).await?;
-        let Some(anchor) = anchor else { return Ok(()) };
-        if self.chain.block_hash(anchor.height).await? != Some(anchor.hash) {
-            self.unfinal.lock().values_mut().for_each(|checked| *checked = false);
-            self.check_blocks(status.final_height).await?;
+        if let Some(anchor) = *anchor {
+            let Some(hash) = self.chain.block_hash(anchor.height).await? else { return Ok(()) };
+            if hash != anchor.hash {
+                self.unfinal.lock().values_mut().for_each(|checked| *checked = false);
+                self.check_blocks(status.final_height).await?;
+            }
         }
+        *anchor = self.unfinal.lock().iter().rfind(|(_, checked)| **checked).map(|(it, _)| *it);
         Ok(())
     }
 

@@ -25,6 +25,6 @@ mod write;
 pub(crate) use admission::EXPIRY_MARGIN;
 pub use config::Config;
 pub use market::Health;
-pub use record::{Purpose, Report, Settlement, Status};
+pub use record::{Purpose, Settlement, Status};
 pub use settler::{Forecast, Settler, StartError, Workers};
 pub use store::{Change, Dispatch, Slot, Store};

@@ -54,13 +54,6 @@ impl Status {
     }
 }
 
-/// The mark that a payment's success has been handed out.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Report {
-    /// A digest of the caller's idempotency key, which alone gets the success again.
-    pub key: Option<B256>,
-}
-
 /// One accepted proof and what became of it. It is never deleted.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Settlement {
@@ -94,6 +87,6 @@ pub struct Settlement {
     pub attempts: u8,
     /// Whether the ledger counts it as paid.
     pub booked: bool,
-    /// Set once a facilitator has handed out its success.
-    pub report: Option<Report>,
+    /// Set once a facilitator has handed out its success: a digest of the one key that gets it again.
+    pub report_key: Option<B256>,
 }

@@ -75,8 +75,10 @@ impl Desk {
             let _permit = self.traces.acquire().await;
             return Ok(match self.chain.trace(transfer, settlement.unspent_height).await {
                 Ok(Some(spend)) => {
-                    let by_our_sender = self.market.lock().sender(spend.receipt.sender).is_some();
-                    Evidence::Spent { spend, by_our_sender }
+                    let market = self.market.lock();
+                    let by_our_sender = market.sender(spend.receipt.sender).is_some();
+                    let is_final = spend.receipt.block.height <= market.status.final_height;
+                    Evidence::Spent { spend, by_our_sender, is_final }
                 }
                 Ok(None) => Evidence::Untraced,
                 Err(error) => {
@@ -86,6 +88,12 @@ impl Desk {
             });
         }
         if finding.height < settlement.min_height {
+            return Ok(Evidence::Missing);
+        }
+        // Until a block is past its expiry, a node that lags may be hiding that it was paid.
+        let is_expiring =
+            transfer.is_expired_at(self.now()) && !transfer.is_expired_at(finding.time);
+        if is_expiring && settlement.is_exposed() {
             return Ok(Evidence::Missing);
         }
         let plan = match finding.verdict {

@@ -32,12 +32,12 @@ pub(super) enum Evidence {
     /// The nonce is spent, and the logs do not yet show by what.
     Untraced,
     /// The nonce was spent by this, which one of our senders did or did not send.
-    Spent { spend: Spend, by_our_sender: bool },
+    Spent { spend: Spend, by_our_sender: bool, is_final: bool },
 }
 
 impl Settlement {
     /// Whether its signature may be public, so that anyone could still make it move money.
-    fn is_exposed(&self) -> bool {
+    pub(super) fn is_exposed(&self) -> bool {
         self.transaction.is_some()
     }
 
@@ -47,6 +47,10 @@ impl Settlement {
 
     fn reviewed_at(&self, time: Timestamp) -> Self {
         Self { review_at: Some(time), ..self.clone() }
+    }
+
+    fn next_watch(&self, now: Timestamp) -> Timestamp {
+        now + WATCH_INTERVAL.max(now.since(self.accepted_at) / 2)
     }
 
     pub(super) fn reserved(&self, until: Timestamp) -> Self {
@@ -101,8 +105,7 @@ impl Settlement {
             (true, false) => Status::Failed,
             (true, true) => Status::Reversed,
         };
-        let can_still_pay = self.is_exposed() && reason != Refusal::NonceUsed;
-        let review_at = can_still_pay.then(|| now + WATCH_INTERVAL);
+        let review_at = self.is_exposed().then(|| now + WATCH_INTERVAL);
         Self { reason: Some(reason), booked: false, ..self.with(status, review_at) }
     }
 
@@ -110,7 +113,7 @@ impl Settlement {
     pub(super) fn judged(&self, evidence: Evidence, now: Timestamp) -> (Self, Option<Plan>) {
         let too_late = self.status == Status::Queued && !self.is_exposed() && now >= self.deadline;
         let next = match (self.status, evidence) {
-            (_, Evidence::Spent { spend, by_our_sender }) => {
+            (_, Evidence::Spent { spend, by_our_sender, is_final }) => {
                 // A lagging node can hide that the payment was made before it came to us.
                 let for_us = (by_our_sender && self.is_exposed())
                     || self.booked
@@ -118,7 +121,9 @@ impl Settlement {
                 if for_us && spend.receipt.pays(&self.transfer) {
                     self.paid(&spend.receipt)
                 } else {
-                    self.given_up(Refusal::NonceUsed, now)
+                    // A reorg could still put our transaction before that one.
+                    let review_at = (self.is_exposed() && !is_final).then(|| self.next_watch(now));
+                    Self { review_at, ..self.given_up(Refusal::NonceUsed, now) }
                 }
             }
             (Status::Queued, Evidence::Unspent { plan: Err(reason), .. }) => {
@@ -144,8 +149,7 @@ impl Settlement {
             (_, Evidence::Unspent { time, .. }) => {
                 let settled_past = time.0.saturating_sub(WATCH_PAST_EXPIRY.as_millis() as u64);
                 let over = self.transfer.is_expired_at(Timestamp(settled_past));
-                let pause = WATCH_INTERVAL.max(now.since(self.accepted_at) / 2);
-                Self { review_at: (!over).then(|| now + pause), ..self.clone() }
+                Self { review_at: (!over).then(|| self.next_watch(now)), ..self.clone() }
             }
             (_, Evidence::Missing | Evidence::Untraced) => {
                 let pause = (now.since(self.accepted_at) / 16).clamp(ASK_AGAIN, WATCH_INTERVAL);

@@ -10,7 +10,7 @@ use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnord
 use parking_lot::Mutex;
 
 use super::{
-    Config, Health, Purpose, Report, Settlement, Status, Store,
+    Config, Health, Purpose, Settlement, Status, Store,
     admission::{Examined, Order, Quotas},
     desk::Desk,
 };
@@ -187,22 +187,22 @@ impl Settler {
         Ok(settlement)
     }
 
-    /// Durably marks a paid settlement as reported. Returns it as it then is, and whether this
-    /// call made the mark.
+    /// Durably marks a paid settlement as reported to `key`, unless it is marked already.
+    /// Returns it as it then is.
     pub(crate) async fn report(
         &self,
         mut settlement: Settlement,
-        key: Option<B256>,
-    ) -> Result<(Settlement, bool), Error> {
+        key: B256,
+    ) -> Result<Settlement, Error> {
         let desk = self.desk(&settlement.transfer.network)?;
-        while settlement.status.is_paid() && settlement.report.is_none() {
-            let marked = Settlement { report: Some(Report { key }), ..settlement.clone() };
-            if let Some(marked) = desk.replace(&settlement, marked, None).await? {
-                return Ok((marked, true));
-            }
-            settlement = desk.find(settlement.id).await?.unwrap_or(settlement);
+        while settlement.status.is_paid() && settlement.report_key.is_none() {
+            let marked = Settlement { report_key: Some(key), ..settlement.clone() };
+            settlement = match desk.replace(&settlement, marked, None).await? {
+                Some(marked) => marked,
+                None => desk.find(settlement.id).await?.unwrap_or(settlement),
+            };
         }
-        Ok((settlement, false))
+        Ok(settlement)
     }
 
     /// What became of a proof. A payment that failed and could still go through is checked again.
@@ -250,6 +250,8 @@ pub enum StartError {
 
 async fn refreshed(desk: &Desk, known: Settlement) -> Result<Settlement, Unavailable> {
     let is_watched = !known.status.is_in_flight() && known.review_at.is_some();
+    // Asking about a spent nonce takes a search of the logs, which strangers may not set off.
+    let is_watched = is_watched && known.reason != Some(Refusal::NonceUsed);
     if is_watched { desk.review(known, false).await } else { Ok(known) }
 }
 

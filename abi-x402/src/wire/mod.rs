@@ -26,6 +26,9 @@ pub type Object = serde_json::Map<String, serde_json::Value>;
 
 /// The one scheme that is supported.
 pub const EXACT: &str = "exact";
+/// The key in the requirements' `extra` of a seller's secret. Every later call for that payment
+/// must repeat it, so that nobody who copies the payment from the chain can take its success.
+pub const SETTLEMENT_KEY: &str = "settlementKey";
 /// Carries a version 2 challenge.
 pub const PAYMENT_REQUIRED: HeaderName = HeaderName::from_static("payment-required");
 /// Carries a version 2 payment.

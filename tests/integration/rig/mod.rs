@@ -23,7 +23,7 @@ pub(crate) use self::{
     client::{Call, Reply, Through, collect, count, together},
     disk::{Disk, DiskFault},
     payments::{PRICE, Payment, SHOP, account, asset_of},
-    shop::{Cashier, Shop},
+    shop::{Cashier, Shop, goods},
     time::{TestClock, pass, until},
 };
 

@@ -105,3 +105,8 @@ impl Shop {
         self.unpaid().header("x-payment", encode_header(&payment.v1()["paymentPayload"]))
     }
 }
+
+/// What [`Shop::new`] answers to that test key.
+pub(crate) fn goods(key: usize) -> String {
+    format!("goods for {}", super::account(key))
+}

@@ -139,7 +139,13 @@ async fn a_trace_misses_no_block_when_the_node_limits_ranges() {
     rig.faults.reset_counts();
     let error = rig.chain.trace(&payments[0], 0).await.unwrap_err();
     assert!(error.to_string().contains("wider ranges"), "{error}");
-    assert_eq!(rig.faults.calls("eth_getLogs"), 256);
+    assert_eq!(rig.faults.calls("eth_getLogs"), 64);
+    for _ in 0..10 {
+        if let Ok(spend) = rig.chain.trace(&payments[0], 0).await {
+            return assert!(spend.unwrap().receipt.pays(&payments[0]));
+        }
+    }
+    panic!("later traces did not go on from where the first stopped");
 }
 
 #[tokio::test]

@@ -103,6 +103,11 @@ async fn a_replacement_takes_the_place_of_the_old_transaction() {
     }
 }
 
+async fn batch_at(rig: &Rig, price: GasPrice) -> SignedTransaction {
+    let plans = rig.plans(&payments(rig, 2)).await;
+    rig.chain.sign(Draft { price, ..rig.draft(&plans).await }).await.unwrap().0
+}
+
 #[tokio::test]
 async fn no_price_passes_the_ceiling() {
     let rig = Rig::configured(Setup::usdg(), |config| config.max_gas_price = 10 * GWEI).await;
@@ -116,6 +121,10 @@ async fn no_price_passes_the_ceiling() {
     let new = rig.chain.replace(draft.sender, &old, market, false).await.unwrap().unwrap();
     assert_eq!(new.max_gas_price, (10 * GWEI).into());
     assert_eq!(rig.chain.replace(draft.sender, &new, market, false).await, Ok(None));
+    let empty = rig.chain.replace(draft.sender, &batch_at(&rig, market).await, market, true).await;
+    let empty = empty.unwrap().expect("a slot can be given up even at the ceiling");
+    assert_eq!(empty.max_gas_price, (10 * GWEI).into());
+    assert_eq!(rig.chain.replace(draft.sender, &empty, market, true).await, Ok(None));
     rig.send(&new).await;
     assert_eq!(rig.draft(&[]).await.sequence, draft.sequence + 1);
 

@@ -81,6 +81,7 @@ async fn a_key_with_delegated_code_is_judged_as_its_token_would() {
         let payments = [rig.payment(0), rig.payment(2), rig.payment(1)];
         assert_eq!(rig.signer(&payments[0]), Ok(Signer::Key));
         assert_eq!(rig.refusals(&payments).await, [None, None, refusal]);
+        assert_eq!(rig.signer(&payments[0]), Ok(Signer::Delegated));
         let plans = rig.plans(&payments[..2]).await;
         assert!(plans[0].alone && !plans[1].alone);
         rig.settle(&payments[0]).await;

@@ -103,7 +103,7 @@ impl<'a> Case<'a> {
             min_height: 12,
             attempts: 13,
             booked: false,
-            report: None,
+            report_key: None,
         }
     }
 

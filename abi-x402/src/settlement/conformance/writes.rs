@@ -6,7 +6,7 @@ use abi_core::{Account, Amount, B256, Commit, Refusal, Timestamp, Transfer, U256
 use futures_util::{FutureExt, future::join_all};
 
 use super::fixture::{Case, STATUSES, block, closing, dispatching, hash, next, paying, putting};
-use crate::settlement::{Change, Dispatch, Purpose, Report, Settlement, Status};
+use crate::settlement::{Change, Dispatch, Purpose, Settlement, Status};
 
 const RACERS: u8 = 20;
 /// The largest number, short of `u64::MAX`, that a store must keep exactly.
@@ -49,7 +49,7 @@ pub(super) async fn every_field_is_kept(case: Case<'_>) {
             min_height: number,
             attempts: u8::MAX,
             booked: true,
-            report: Some(Report { key }),
+            report_key: key,
             ..plain.clone()
         };
         let cleared = Settlement { version: 4, review_at: None, ..plain.clone() };

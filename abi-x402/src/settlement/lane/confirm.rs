@@ -2,7 +2,11 @@
 
 use std::{convert::Infallible, time::Duration};
 
-use abi_core::{Commit, chain::Receipt, ledger::Entry};
+use abi_core::{
+    Commit,
+    chain::{ChainError, Receipt},
+    ledger::Entry,
+};
 use futures_util::future::{join_all, try_join, try_join_all};
 
 use super::{Lane, Open, Stale};
@@ -24,7 +28,7 @@ impl Lane {
                 self.dispatched.notified().await;
                 continue;
             };
-            if let Some(receipt) = self.receipt(&oldest).await {
+            if let Ok(Some(receipt)) = self.receipt(&oldest).await {
                 let later = self.open_slots().split_off(1);
                 try_join(self.close(&oldest, Ok(&receipt)), self.collect(&later)).await?;
                 continue;
@@ -41,17 +45,18 @@ impl Lane {
     /// Closes each of the slots that has a receipt.
     pub(super) async fn collect(&self, slots: &[Open]) -> Result<(), Stale> {
         let collect = async |open| match self.receipt(open).await {
-            Some(receipt) => self.close(open, Ok(&receipt)).await,
-            None => Ok(()),
+            Ok(Some(receipt)) => self.close(open, Ok(&receipt)).await,
+            Ok(None) | Err(_) => Ok(()),
         };
         try_join_all(slots.iter().map(collect)).await.map(drop)
     }
 
     /// The receipt of whichever of the slot's transactions was mined.
-    async fn receipt(&self, open: &Open) -> Option<Receipt> {
+    pub(super) async fn receipt(&self, open: &Open) -> Result<Option<Receipt>, ChainError> {
         let rivals = open.replaced.iter().chain([&open.latest]);
         let receipts = join_all(rivals.map(|d| self.desk.chain.receipt(d.transaction.hash))).await;
-        receipts.into_iter().find_map(|receipt| receipt.ok().flatten())
+        let known = receipts.into_iter().filter_map(Result::transpose);
+        known.max_by_key(Result::is_ok).transpose()
     }
 
     /// Ends a slot by its receipt or, with none, at a height where it is known to be used up.

@@ -42,8 +42,8 @@ struct Open {
     tended_at: Timestamp,
     /// How often in a row the node has refused `latest` outright.
     rejections: u8,
-    /// Whether the last look found it used up, with no receipt to say by what.
-    seemed_used: bool,
+    /// Since when it has seemed used up by none of its own transactions.
+    lost_since: Option<Timestamp>,
 }
 
 /// The window may no longer match the store, and must be read again.
@@ -110,7 +110,7 @@ impl Lane {
                 earlier.map(|e| [e.replaced, vec![e.latest]].concat()).unwrap_or_default();
             let latest = Arc::new(dispatch);
             let open =
-                Open { latest, replaced, height, tended_at, rejections: 0, seemed_used: false };
+                Open { latest, replaced, height, tended_at, rejections: 0, lost_since: None };
             window.slots.insert(sequence, open);
             window.next_sequence = window.next_sequence.max(sequence + 1);
         });

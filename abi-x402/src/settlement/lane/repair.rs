@@ -11,6 +11,8 @@ use crate::settlement::{Dispatch, write::Step};
 /// A transaction that the pool has held through this long and this many blocks offers too little.
 const PASSED_OVER_FOR: Duration = Duration::from_secs(10);
 const PASSED_OVER_BLOCKS: u64 = 3;
+/// How far a node's receipts may trail its nonces. Closing a slot without one loses its fee.
+const RECEIPT_LAG: Duration = Duration::from_secs(10);
 /// How often the price is raised on that suspicion alone.
 const MAX_SPECULATIVE_RAISES: usize = 8;
 /// After this many refusals the slot is spent on nothing, so that those behind it can go.
@@ -35,11 +37,13 @@ impl Lane {
         for open in &slots {
             let sequence = open.latest.slot.sequence;
             let used = sequence < sender.next_sequence;
-            if used && open.seemed_used {
+            let is_lost = used && matches!(self.receipt(open).await, Ok(None));
+            let lost_since = is_lost.then(|| open.lost_since.unwrap_or(now));
+            if lost_since.is_some_and(|since| now.since(since) >= RECEIPT_LAG) {
                 self.close(open, Err(status.height)).await?;
                 continue;
             }
-            self.amend(sequence, |open| open.seemed_used = used);
+            self.amend(sequence, |open| open.lost_since = lost_since);
             if !used {
                 self.resend(open, sequence == sender.next_sequence, &status).await?;
             }

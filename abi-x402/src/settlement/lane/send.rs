@@ -47,12 +47,12 @@ impl Lane {
             let window = self.window.lock();
             (window.slots.len(), window.next_sequence)
         };
+        // A plan that has gone stale belongs to the reviewer.
+        desk.outbox.lock().retain(|ready| ready.settlement.review_at.is_some_and(|at| at > now));
         if open >= MAX_OPEN {
             return (step, Vec::new());
         }
         let mut ready = Vec::from(std::mem::take(&mut *desk.outbox.lock()));
-        // A plan that has gone stale belongs to the reviewer.
-        ready.retain(|ready| ready.settlement.review_at.is_some_and(|at| at > now));
         ready.sort_by_key(|ready| ready.plan.alone);
         // What was reported as paid is sent again whatever the budget says.
         let within_budget = !ready.iter().any(|ready| ready.settlement.booked);
