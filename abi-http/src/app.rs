@@ -113,6 +113,8 @@ impl Builder {
             None => Facilitator::new(settler),
         };
         let access = Access::new(&self.api_keys, self.per_ip, self.proxies);
+        // One task does every payment's share, so it must not yield to each connection in turn.
+        let workers = Box::pin(tokio::task::coop::unconstrained(workers));
         Ok(App { router: routes::router(facilitator.clone(), access), facilitator, workers })
     }
 }

@@ -12,7 +12,7 @@ use crate::error::Cause;
 /// Of a new file. Each payment dirties one page of a random index, which is then written twice.
 pub(crate) const PAGE_BYTES: u64 = 4096;
 /// Holds the pages of the payments in flight, and the upper levels of each index.
-const WRITER_CACHE_KIB: i64 = 16 * 1024;
+const WRITER_CACHE_KIB: i64 = 8 * 1024;
 /// Small, because each commit empties a reader's cache.
 const READER_CACHE_KIB: i64 = 1024;
 /// More than there are statements.

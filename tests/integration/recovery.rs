@@ -89,7 +89,7 @@ async fn whichever_write_fails_the_payment_is_made_once_and_its_caller_hears_so(
             rig.store.driver().set(Some(DiskFault::Write { after, applied }));
             let first = settle.clone().await;
             if rig.store.driver().set(None).is_some() {
-                assert!(after >= 4, "it was accepted, sent, proven and reported");
+                assert!(after >= 3, "it was accepted, sent and proven");
                 break;
             }
             let outcome = first.outcome();

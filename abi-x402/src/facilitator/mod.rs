@@ -125,22 +125,21 @@ impl Facilitator {
         let (transfer, deadline) = (self.check(request)?, self.settler.deadline());
         let _turn = self.turns.take(transfer.id()).await;
         let purpose = self.purpose_of(request);
-        let settlement = self.settler.settle_by(&transfer, &purpose, deadline).await?;
-        let (id, hash) = (settlement.id, settlement.transaction);
-        let key = key.unwrap_or_else(|| {
+        let mut ticket = self.settler.submit(&transfer, &purpose).await?;
+        let id = ticket.settlement.id;
+        let own_key = key.unwrap_or_else(|| {
             let stand_in =
                 self.unheard.get(&id).unwrap_or_else(|| rand::random::<[u8; 32]>().into());
             self.unheard.insert(id, stand_in);
             stand_in
         });
-        let Ok(settlement) = self.settler.report(settlement, key).await else {
-            return Ok(SettleResponse::pending(request, hash));
-        };
-        let Settlement { status, reason, report_key, transaction, .. } = settlement;
-        let is_ours = report_key.is_none_or(|marked| marked == key);
-        // A reorg may have undone the payment since its mark, and the success is then still owed.
-        let is_owed = report_key.is_some() && is_ours && !status.is_paid();
-        if !is_owed && self.unheard.get(&id) == Some(key) {
+        let reported = ticket.report(own_key, deadline).await;
+        let Settlement { status, reason, report_key, transaction, .. } = ticket.settlement;
+        let is_ours = report_key.is_none_or(|marked| marked == own_key);
+        if reported.is_err() || (is_ours && status.is_in_flight()) {
+            return Ok(SettleResponse::pending(request, transaction));
+        }
+        if key.is_none() {
             self.unheard.remove(&id);
         }
         Ok(match reason {

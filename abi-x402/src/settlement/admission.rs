@@ -1,12 +1,12 @@
 //! Decides whether a payment can be taken, and takes it.
 
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::{collections::HashSet, pin::pin, sync::Arc, time::Duration};
 
 use abi_core::{
     Account, Amount, Commit, ProofId, Refusal, Timestamp, Transfer,
     chain::{Finding, Need, Query},
 };
-use futures_util::future::{join, join_all};
+use futures_util::future::{Either, join, join_all, maybe_done, select};
 
 use super::{
     Config, Purpose, Settlement, Status,
@@ -86,18 +86,33 @@ impl Desk {
     ) -> Result<Examined, Error> {
         let transfer = order.transfer;
         let signer = self.chain.authenticate(transfer)?;
-        let version = match self.recall(order).await? {
-            Some(known) if known.status != Status::Released => return Ok(Examined::Known(known)),
-            released => released.map_or(0, |released| released.version),
-        };
-        if transfer.is_early_at(self.now()) {
-            return Err(Refusal::NotYetValid.into());
-        }
-        if transfer.is_expired_at(needed_until + EXPIRY_MARGIN) {
-            return Err(Refusal::Expired.into());
-        }
         let query = Query { transfer: transfer.clone(), signer, need };
-        let finding = self.inspect_beside_holds(order.id, &query).await?;
+        let inspecting = async {
+            if transfer.is_early_at(self.now()) {
+                return Err(Refusal::NotYetValid.into());
+            }
+            if transfer.is_expired_at(needed_until + EXPIRY_MARGIN) {
+                return Err(Refusal::Expired.into());
+            }
+            Ok::<_, Error>(self.inspect_beside_holds(order.id, &query).await?)
+        };
+        // The chain is asked beside the store, and its answer is awaited only if it matters.
+        let (version, finding) = {
+            let (recalling, mut inspecting) =
+                (pin!(self.recall(order)), pin!(maybe_done(inspecting)));
+            let recalled = match select(recalling, inspecting.as_mut()).await {
+                Either::Left((recalled, _)) => recalled?,
+                Either::Right(((), recalling)) => recalling.await?,
+            };
+            let version = match recalled {
+                Some(known) if known.status != Status::Released => {
+                    return Ok(Examined::Known(known));
+                }
+                released => released.map_or(0, |released| released.version),
+            };
+            inspecting.as_mut().await;
+            (version, inspecting.take_output().ok_or(Unavailable::Stopped)??)
+        };
         if finding.spent {
             // A copy of this request may have been accepted and mined since the store was read.
             let known = self.recall(order).await?.filter(|known| known.status != Status::Released);
@@ -118,8 +133,21 @@ impl Desk {
         id: ProofId,
         query: &Query,
     ) -> Result<Finding, Unavailable> {
+        let finding = self.inspect(query.clone()).await?;
+        let available = self.holds.lock().available(id, &query.transfer, &finding);
+        if available >= query.transfer.amount {
+            return Ok(finding);
+        }
+        Box::pin(self.recount(id, query, finding)).await
+    }
+
+    async fn recount(
+        &self,
+        id: ProofId,
+        query: &Query,
+        mut finding: Finding,
+    ) -> Result<Finding, Unavailable> {
         let transfer = &query.transfer;
-        let mut finding = self.inspect(query.clone()).await?;
         let mut still_held = HashSet::from([id]);
         for _ in 0..RECOUNTS {
             let others: Vec<_> = {

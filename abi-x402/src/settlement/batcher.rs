@@ -1,12 +1,15 @@
 //! Lets concurrent callers share one round trip, with no timer: a round takes whatever is waiting.
 
-use futures_util::{StreamExt, stream};
+use std::{future::poll_fn, task::Poll};
+
+use futures_util::{StreamExt, stream::FuturesUnordered};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::Unavailable;
 
 /// Past this many waiting questions, callers are refused.
 const MAX_WAITING: usize = 8192;
+const CROWD: usize = 16;
 
 type Question<Q, A> = (Q, oneshot::Sender<A>);
 
@@ -31,27 +34,60 @@ impl<Q, A> Batcher<Q, A> {
     }
 }
 
+/// How many rounds may run at once, and how large each may be.
+#[derive(Clone, Copy)]
+pub(super) struct Pace {
+    /// This many start for a single question.
+    pub(super) eager: usize,
+    /// Further ones, up to this many, start only for a crowd, which must be larger for each.
+    pub(super) most: usize,
+    pub(super) size: usize,
+}
+
+impl Pace {
+    /// How many must be waiting for one more round to start beside those `running`.
+    fn quorum(self, running: usize) -> usize {
+        match running.checked_sub(self.eager) {
+            None => 1,
+            Some(extra) if running < self.most => (extra + 1) * CROWD,
+            Some(_) => usize::MAX,
+        }
+    }
+}
+
 impl<Q, A> Rounds<Q, A> {
-    /// Runs up to `at_once` rounds of up to `size` questions. `answer` keeps their order.
+    /// Answers until the [`Batcher`] is gone. `answer` keeps the questions' order.
     pub(super) async fn serve<F: Future<Output = Vec<A>>>(
         mut self,
-        at_once: usize,
-        size: usize,
+        pace: Pace,
         answer: impl Fn(Vec<Q>) -> F,
     ) {
-        let answer = &answer;
-        stream::poll_fn(move |context| self.0.poll_recv(context))
-            .ready_chunks(size)
-            .for_each_concurrent(at_once, |round| async move {
-                let (questions, replies): (Vec<_>, Vec<_>) =
-                    round.into_iter().filter(|(_, reply)| !reply.is_closed()).unzip();
-                if questions.is_empty() {
-                    return;
-                }
+        let round = async |waiting: Vec<Question<Q, A>>| {
+            let (questions, replies): (Vec<_>, Vec<_>) =
+                waiting.into_iter().filter(|(_, reply)| !reply.is_closed()).unzip();
+            if !questions.is_empty() {
                 for (reply, answer) in replies.into_iter().zip(answer(questions).await) {
                     let _ = reply.send(answer);
                 }
-            })
-            .await;
+            }
+        };
+        let (mut waiting, mut running) = (Vec::new(), FuturesUnordered::new());
+        poll_fn(|context| {
+            loop {
+                while let Poll::Ready(Some(())) = running.poll_next_unpin(context) {}
+                while let room @ 1.. = pace.size - waiting.len()
+                    && let Poll::Ready(count) = self.0.poll_recv_many(context, &mut waiting, room)
+                {
+                    if count == 0 {
+                        return Poll::Ready(());
+                    }
+                }
+                if waiting.len() < pace.quorum(running.len()) {
+                    return Poll::Pending;
+                }
+                running.push(round(std::mem::take(&mut waiting)));
+            }
+        })
+        .await;
     }
 }

@@ -17,7 +17,7 @@ use tokio::sync::{Notify, Semaphore, mpsc, watch};
 use super::{
     Config, Settlement, Store,
     admission::Quotas,
-    batcher::Batcher,
+    batcher::{Batcher, Pace},
     holds::Holds,
     lane::Lane,
     market::{Market, start_of_day},
@@ -29,10 +29,9 @@ use crate::Unavailable;
 
 /// Past this many reserved, queued and sent payments on one network, new ones are refused.
 pub(super) const MAX_IN_FLIGHT: usize = 16_384;
-const ROUND_SIZE: usize = 1024;
-const WALLET_ROUND_SIZE: usize = 64;
-const CHAIN_ROUNDS_AT_ONCE: usize = 4;
-const STORE_ROUNDS_AT_ONCE: usize = 2;
+const FINDS: Pace = Pace { eager: 2, most: 2, size: 1024 };
+const KEY_INSPECTIONS: Pace = Pace { eager: 4, most: 16, size: 512 };
+const WALLET_INSPECTIONS: Pace = Pace { eager: 4, most: 4, size: 64 };
 const BUSY_REFRESH: Duration = Duration::from_secs(1);
 const IDLE_REFRESH: Duration = Duration::from_secs(9);
 
@@ -123,9 +122,9 @@ impl Desk {
             async move { chain.inspect(&queries).await }
         };
         let mut workers = vec![
-            find_rounds.serve(STORE_ROUNDS_AT_ONCE, ROUND_SIZE, find).boxed(),
-            key_rounds.serve(CHAIN_ROUNDS_AT_ONCE, ROUND_SIZE, inspect.clone()).boxed(),
-            wallet_rounds.serve(CHAIN_ROUNDS_AT_ONCE, WALLET_ROUND_SIZE, inspect).boxed(),
+            find_rounds.serve(FINDS, find).boxed(),
+            key_rounds.serve(KEY_INSPECTIONS, inspect.clone()).boxed(),
+            wallet_rounds.serve(WALLET_INSPECTIONS, inspect).boxed(),
             desk.clone().run_writer(write_queue).boxed(),
             desk.clone().run_reviewer().boxed(),
             desk.clone().run_market().boxed(),

@@ -19,6 +19,7 @@ mod review;
 mod rules;
 mod settler;
 mod store;
+mod ticket;
 mod waiters;
 mod write;
 

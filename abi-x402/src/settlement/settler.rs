@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use abi_core::{
-    Amount, Asset, B256, Chain, Clock, Commit, Network, ProofId, Refusal, Timestamp, Transfer,
+    Amount, Asset, Chain, Clock, Commit, Network, ProofId, Refusal, Timestamp, Transfer,
     chain::Need,
 };
 use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
@@ -13,11 +13,9 @@ use super::{
     Config, Health, Purpose, Settlement, Status, Store,
     admission::{Examined, Order, Quotas},
     desk::Desk,
+    ticket::Ticket,
 };
 use crate::{Error, Unavailable};
-
-/// A caller also looks in the store this often, in case it was not told of an outcome.
-const POLL: Duration = Duration::from_secs(1);
 
 /// Everything that happens in the background. It never completes, and may be dropped at any time:
 /// the next start picks up from the store.
@@ -101,7 +99,7 @@ impl Settler {
     ) -> Result<Forecast, Error> {
         let (desk, order) = self.order(transfer, purpose)?;
         Ok(match desk.examine(&order, Need::Verdict, desk.now()).await? {
-            Examined::Known(known) => Forecast::Known(Box::new(refreshed(desk, known).await?)),
+            Examined::Known(known) => Forecast::Known(Box::new(desk.refreshed(known).await?)),
             Examined::Payable(payable) => {
                 Forecast::Payable { available: desk.room_for(&order, &payable.finding)? }
             }
@@ -157,7 +155,10 @@ impl Settler {
         transfer: &Arc<Transfer>,
         purpose: &Purpose,
     ) -> Result<Settlement, Error> {
-        self.settle_by(transfer, purpose, self.deadline()).await
+        let deadline = self.deadline();
+        let mut ticket = self.submit(transfer, purpose).await?;
+        ticket.wait(deadline).await;
+        Ok(ticket.settlement)
     }
 
     /// When a call that begins now should answer.
@@ -165,44 +166,14 @@ impl Settler {
         self.clock.now() + self.patience
     }
 
-    pub(crate) async fn settle_by(
+    /// The first half of [`Settler::settle`].
+    pub(crate) async fn submit(
         &self,
         transfer: &Arc<Transfer>,
         purpose: &Purpose,
-        deadline: Timestamp,
-    ) -> Result<Settlement, Error> {
+    ) -> Result<Ticket<'_>, Error> {
         let (desk, order) = self.order(transfer, purpose)?;
-        let mut waiter = desk.waiters.watch(order.id);
-        let mut settlement = enqueue(desk, &order).await?;
-        while settlement.status.is_in_flight() && desk.now() < deadline {
-            let pause = POLL.min(deadline.since(desk.now()));
-            let newer =
-                match self.clock.timeout(pause, waiter.outcome_after(settlement.version)).await {
-                    Some(told) => told,
-                    None => desk.find(order.id).await.ok().flatten(),
-                };
-            settlement =
-                newer.filter(|newer| newer.version > settlement.version).unwrap_or(settlement);
-        }
-        Ok(settlement)
-    }
-
-    /// Durably marks a paid settlement as reported to `key`, unless it is marked already.
-    /// Returns it as it then is.
-    pub(crate) async fn report(
-        &self,
-        mut settlement: Settlement,
-        key: B256,
-    ) -> Result<Settlement, Error> {
-        let desk = self.desk(&settlement.transfer.network)?;
-        while settlement.status.is_paid() && settlement.report_key.is_none() {
-            let marked = Settlement { report_key: Some(key), ..settlement.clone() };
-            settlement = match desk.replace(&settlement, marked, None).await? {
-                Some(marked) => marked,
-                None => desk.find(settlement.id).await?.unwrap_or(settlement),
-            };
-        }
-        Ok(settlement)
+        desk.enqueue(&order).await
     }
 
     /// What became of a proof. A payment that failed and could still go through is checked again.
@@ -213,7 +184,7 @@ impl Settler {
     ) -> Result<Option<Settlement>, Unavailable> {
         let Ok(desk) = self.desk(network) else { return Ok(None) };
         match desk.find(id).await? {
-            Some(known) => refreshed(desk, known).await.map(Some),
+            Some(known) => desk.refreshed(known).await.map(Some),
             None => Ok(None),
         }
     }
@@ -246,37 +217,4 @@ pub enum StartError {
     /// The chain or the store did not answer.
     #[error(transparent)]
     Unavailable(#[from] Unavailable),
-}
-
-async fn refreshed(desk: &Desk, known: Settlement) -> Result<Settlement, Unavailable> {
-    let is_watched = !known.status.is_in_flight() && known.review_at.is_some();
-    // Asking about a spent nonce takes a search of the logs, which strangers may not set off.
-    let is_watched = is_watched && known.reason != Some(Refusal::NonceUsed);
-    if is_watched { desk.review(known, false).await } else { Ok(known) }
-}
-
-/// Makes sure that the payment is on its way, or past that.
-async fn enqueue(desk: &Desk, order: &Order<'_>) -> Result<Settlement, Error> {
-    loop {
-        let (queued, written) = match desk.examine(order, Need::Plan, desk.now()).await? {
-            Examined::Payable(payable) => desk.admit(order, payable, None).await?,
-            Examined::Known(known) if known.status == Status::Reserved => {
-                desk.dispatch(&known).await
-            }
-            Examined::Known(known) => return Ok(refreshed(desk, known).await?),
-        };
-        match written {
-            Ok(Commit::Applied) => return Ok(queued),
-            Ok(Commit::Conflict) => {}
-            // The write may have happened. Unless the store denies it, the payment is in flight.
-            Err(error) => {
-                return match desk.find(order.id).await {
-                    Ok(stored) if stored.as_ref().is_none_or(|s| s.version < queued.version) => {
-                        Err(error.into())
-                    }
-                    _ => Ok(queued),
-                };
-            }
-        }
-    }
 }

@@ -1,51 +1,75 @@
 //! Tells callers the moment that their payment has an outcome.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, future::poll_fn, sync::Arc, task::Poll};
 
-use abi_core::ProofId;
+use abi_core::{B256, ProofId};
+use futures_util::task::AtomicWaker;
 use parking_lot::Mutex;
-use tokio::sync::watch;
 
 use super::Settlement;
 
 #[derive(Default)]
-pub(super) struct Waiters(Mutex<HashMap<ProofId, watch::Sender<Option<Settlement>>>>);
+pub(super) struct Waiters(Mutex<HashMap<ProofId, Vec<Arc<Seat>>>>);
+
+#[derive(Default)]
+struct Seat {
+    outcome: Mutex<Option<Settlement>>,
+    report_key: Mutex<Option<B256>>,
+    waker: AtomicWaker,
+}
 
 pub(super) struct Waiter<'a> {
     waiters: &'a Waiters,
     id: ProofId,
-    outcomes: Option<watch::Receiver<Option<Settlement>>>,
+    seat: Arc<Seat>,
 }
 
 impl Waiters {
     /// Call this before reading the settlement, so that no outcome falls in between.
     pub(super) fn watch(&self, id: ProofId) -> Waiter<'_> {
-        let outcomes = Some(self.0.lock().entry(id).or_default().subscribe());
-        Waiter { waiters: self, id, outcomes }
+        let seat = Arc::<Seat>::default();
+        self.0.lock().entry(id).or_default().push(seat.clone());
+        Waiter { waiters: self, id, seat }
     }
 
     pub(super) fn tell(&self, settlement: &Settlement) {
-        if let Some(waiting) = self.0.lock().get(&settlement.id) {
-            waiting.send_replace(Some(settlement.clone()));
+        for seat in self.0.lock().get(&settlement.id).into_iter().flatten() {
+            *seat.outcome.lock() = Some(settlement.clone());
+            seat.waker.wake();
         }
+    }
+
+    /// The key of a caller who is waiting to report this payment's success.
+    pub(super) fn report_key(&self, id: ProofId) -> Option<B256> {
+        self.0.lock().get(&id)?.iter().find_map(|seat| *seat.report_key.lock())
     }
 }
 
 impl Waiter<'_> {
+    /// While this waits, the write that proves the payment may also mark it as reported to `key`.
+    pub(super) fn will_report(&self, key: B256) {
+        *self.seat.report_key.lock() = Some(key);
+    }
+
     /// The first outcome that is newer than `version`.
-    pub(super) async fn outcome_after(&mut self, version: u32) -> Option<Settlement> {
-        let is_newer =
-            |told: &Option<Settlement>| told.as_ref().is_some_and(|s| s.version > version);
-        self.outcomes.as_mut()?.wait_for(is_newer).await.ok()?.clone()
+    pub(super) async fn outcome_after(&self, version: u32) -> Settlement {
+        poll_fn(|context| {
+            self.seat.waker.register(context.waker());
+            let told = self.seat.outcome.lock().take_if(|told| told.version > version);
+            told.map_or(Poll::Pending, Poll::Ready)
+        })
+        .await
     }
 }
 
 impl Drop for Waiter<'_> {
     fn drop(&mut self) {
         let mut waiters = self.waiters.0.lock();
-        self.outcomes = None;
-        if waiters.get(&self.id).is_some_and(watch::Sender::is_closed) {
-            waiters.remove(&self.id);
+        if let Some(seats) = waiters.get_mut(&self.id) {
+            seats.retain(|seat| !Arc::ptr_eq(seat, &self.seat));
+            if seats.is_empty() {
+                waiters.remove(&self.id);
+            }
         }
     }
 }

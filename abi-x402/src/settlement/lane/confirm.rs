@@ -9,35 +9,48 @@ use abi_core::{
 };
 use futures_util::future::{join_all, try_join, try_join_all};
 
-use super::{Lane, Open, Stale};
-use crate::settlement::{Status, write::Step};
+use super::{CROWD, Lane, Open, Stale, rhythm::Rhythm};
+use crate::settlement::{Settlement, Status, write::Step};
 
 /// With no receipt after this long, the lane looks for the cause.
 const OVERDUE: Duration = Duration::from_secs(2);
 /// The pause between polls is a fraction of the wait so far, which suits any block time.
 const POLL_FRACTION: u32 = 16;
+const CROWDED_POLL_FRACTION: u32 = 128;
 const MIN_POLL: Duration = Duration::from_millis(2);
 const MAX_POLL: Duration = Duration::from_secs(1);
-const CONFLICT_RETRIES: usize = 3;
+const CONFLICT_RETRIES: usize = 4;
 
 impl Lane {
-    /// A sender's transactions are mined in order, so only the oldest is polled.
+    /// A sender's transactions are mined in order, so the oldest is polled, and the others once it
+    /// has a receipt. When a block is due, crowded ones are polled with it, to save a round trip.
     pub(super) async fn keep_confirming(&self) -> Result<Infallible, Stale> {
+        let mut rhythm = Rhythm::default();
         loop {
-            let Some(oldest) = self.window.lock().slots.values().next().cloned() else {
+            let mut later = self.open_slots();
+            if later.is_empty() {
                 self.dispatched.notified().await;
                 continue;
+            }
+            let oldest = later.remove(0);
+            let is_due = rhythm.is_block_due(self.desk.now());
+            let (crowded, rest): (Vec<_>, Vec<_>) =
+                later.into_iter().partition(|open| is_due && open.latest.payments.len() >= CROWD);
+            let first = async {
+                let Ok(Some(receipt)) = self.receipt(&oldest).await else { return Ok(false) };
+                rhythm.saw(receipt.block.height, self.desk.now());
+                try_join(self.close(&oldest, Ok(&receipt)), self.collect(&rest)).await?;
+                Ok(true)
             };
-            if let Ok(Some(receipt)) = self.receipt(&oldest).await {
-                let later = self.open_slots().split_off(1);
-                try_join(self.close(&oldest, Ok(&receipt)), self.collect(&later)).await?;
+            if let (true, ()) = try_join(first, self.collect(&crowded)).await? {
                 continue;
             }
             let now = self.desk.now();
             if now.since(oldest.tended_at) >= OVERDUE {
                 self.repair().await?;
             }
-            let pause = now.since(oldest.latest.signed_at) / POLL_FRACTION;
+            let fraction = if crowded.is_empty() { POLL_FRACTION } else { CROWDED_POLL_FRACTION };
+            let pause = now.since(oldest.latest.signed_at) / fraction;
             self.desk.clock.sleep(pause.clamp(MIN_POLL, MAX_POLL)).await;
         }
     }
@@ -65,12 +78,17 @@ impl Lane {
         let (desk, slot) = (&self.desk, &open.latest.slot);
         let first_hash = open.replaced.first().unwrap_or(&open.latest).transaction.hash;
         let height = end.map_or_else(|height| height, |receipt| receipt.block.height);
-        for _ in 0..CONFLICT_RETRIES {
-            let carried = desk.store.find(&open.latest.payments).await?;
+        let mut carried = open.carried.clone();
+        for attempt in 0..CONFLICT_RETRIES {
+            if attempt > 0 || carried.is_empty() {
+                carried =
+                    desk.store.find(&open.latest.payments).await?.into_iter().flatten().collect();
+            }
             let (mut step, now) = (Step::default(), desk.now());
-            for old in carried.iter().flatten().filter(|old| !old.status.is_paid()) {
+            for old in carried.iter().filter(|old| !old.status.is_paid()) {
                 if let Some(receipt) = end.ok().filter(|receipt| receipt.pays(&old.transfer)) {
-                    step.put(old, old.paid(receipt), now);
+                    let report_key = old.report_key.or_else(|| desk.waiters.report_key(old.id));
+                    step.put(old, Settlement { report_key, ..old.paid(receipt) }, now);
                 } else if old.status == Status::Sent && old.transaction == Some(first_hash) {
                     step.put(old, old.unproven(height, end.is_ok(), now), now);
                 }

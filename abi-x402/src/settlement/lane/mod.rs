@@ -2,6 +2,7 @@
 
 mod confirm;
 mod repair;
+mod rhythm;
 mod send;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
@@ -11,9 +12,11 @@ use futures_util::future::try_join;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::{Dispatch, Slot, desk::Desk, write::Step};
+use super::{Dispatch, Settlement, Slot, desk::Desk, write::Step};
 use crate::Unavailable;
 
+/// This many payments are worth RPC calls of their own, to save them a round trip.
+const CROWD: usize = 56;
 const RESTART_PAUSE: Duration = Duration::from_millis(250);
 
 pub(super) struct Lane {
@@ -36,6 +39,8 @@ struct Window {
 struct Open {
     latest: Arc<Dispatch>,
     replaced: Vec<Arc<Dispatch>>,
+    /// Its payments as they were stored with it, which saves reading them. Empty after a restart.
+    carried: Arc<[Settlement]>,
     /// The chain's height when `latest` was signed.
     height: u64,
     /// When it was last sent or looked into.
@@ -82,7 +87,9 @@ impl Lane {
         let dispatches = self.desk.store.dispatches(&self.desk.network, self.sender).await?;
         self.edit_window(|window| window.slots.clear());
         // They may never have been broadcast, so they are overdue at once.
-        dispatches.into_iter().for_each(|dispatch| self.remember(dispatch, Timestamp(0)));
+        dispatches
+            .into_iter()
+            .for_each(|dispatch| self.remember(dispatch, [].into(), Timestamp(0)));
         Ok(())
     }
 
@@ -102,15 +109,22 @@ impl Lane {
         self.desk.market.lock().commit(self.sender, committed);
     }
 
-    fn remember(&self, dispatch: Dispatch, tended_at: Timestamp) {
+    fn remember(&self, dispatch: Dispatch, carried: Arc<[Settlement]>, tended_at: Timestamp) {
         let (sequence, height) = (dispatch.slot.sequence, self.desk.market.lock().status.height);
         self.edit_window(|window| {
             let earlier = window.slots.remove(&sequence);
             let replaced =
                 earlier.map(|e| [e.replaced, vec![e.latest]].concat()).unwrap_or_default();
             let latest = Arc::new(dispatch);
-            let open =
-                Open { latest, replaced, height, tended_at, rejections: 0, lost_since: None };
+            let open = Open {
+                latest,
+                replaced,
+                carried,
+                height,
+                tended_at,
+                rejections: 0,
+                lost_since: None,
+            };
             window.slots.insert(sequence, open);
             window.next_sequence = window.next_sequence.max(sequence + 1);
         });
@@ -119,10 +133,14 @@ impl Lane {
     /// Makes the step's transactions durable. Only then may they be broadcast.
     async fn store(&self, step: Step) -> Result<Vec<Dispatch>, Stale> {
         let dispatches = step.change.dispatches.clone();
+        let mut sent = step.change.settlements.clone().into_iter();
         if self.desk.write(step).await? == Commit::Conflict {
             return Err(Stale::Conflict);
         }
-        dispatches.iter().for_each(|dispatch| self.remember(dispatch.clone(), self.desk.now()));
+        for dispatch in &dispatches {
+            let carried = sent.by_ref().take(dispatch.payments.len()).collect();
+            self.remember(dispatch.clone(), carried, self.desk.now());
+        }
         Ok(dispatches)
     }
 

@@ -1,11 +1,16 @@
 //! Turns whatever is waiting into transactions.
 
-use std::{convert::Infallible, time::Duration};
+use std::{convert::Infallible, pin::pin, time::Duration};
 
 use abi_core::chain::{ChainError, Draft};
-use futures_util::future::join_all;
+use futures_util::{
+    StreamExt,
+    future::{join_all, select},
+    poll,
+    stream::{self, FuturesUnordered},
+};
 
-use super::{Lane, Stale};
+use super::{CROWD, Lane, Stale};
 use crate::settlement::{
     Dispatch, Settlement,
     write::{Ready, Step},
@@ -21,20 +26,29 @@ const BROADCAST_WAIT: Duration = Duration::from_secs(1);
 impl Lane {
     pub(super) async fn keep_sending(&self) -> Result<Infallible, Stale> {
         let mut wake = self.desk.wake_lanes.subscribe();
+        let mut rounds = FuturesUnordered::new();
         loop {
             wake.mark_unchanged();
-            let (step, taken) = self.draft().await;
+            // Whatever gathers during a broadcast leaves after it, unless it is a crowd.
+            let has_quorum = self.desk.outbox.lock().len() >= rounds.len() * CROWD;
+            let (step, taken) = if has_quorum { self.draft().await } else { Default::default() };
             if taken.is_empty() {
-                let _ = wake.changed().await;
+                let round_ends = rounds.by_ref().chain(stream::pending()).into_future();
+                select(pin!(wake.changed()), round_ends).await;
                 continue;
             }
             let dispatches = match self.store(step).await {
                 Err(Stale::Conflict) => return self.give_back(taken).await,
                 stored => stored?,
             };
-            let broadcasts = join_all(dispatches.iter().map(|dispatch| self.broadcast(dispatch)));
-            self.desk.clock.timeout(BROADCAST_WAIT, broadcasts).await;
-            self.dispatched.notify_one();
+            rounds.push(async move {
+                let broadcasts =
+                    join_all(dispatches.iter().map(|dispatch| self.broadcast(dispatch)));
+                self.desk.clock.timeout(BROADCAST_WAIT, broadcasts).await;
+                self.dispatched.notify_one();
+            });
+            // Starts it before the next draft.
+            let _ = poll!(rounds.next());
         }
     }
 

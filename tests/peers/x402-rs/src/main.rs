@@ -1,4 +1,4 @@
-//! Serves x402-rs as its README does, with receipt polling tuned to 100 ms.
+//! Serves x402-rs as its README does, with receipt polling at 100 ms and its quickest gas estimates.
 
 use std::{collections::HashMap, env, error::Error, sync::Arc, time::Duration};
 
@@ -51,7 +51,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
             "signers": [env::var("RELAYER_KEY")?],
             // Estimates gas on the latest block. By default it uses the pending one, which anvil
             // builds anew for each estimate.
-            "flashblocks": env::var_os("X402_RS_FLASHBLOCKS").is_some(),
+            "flashblocks": true,
             "rpc": [{ "http": env::var("RPC_URL")? }],
         }))?,
     };
