@@ -154,6 +154,7 @@ contract Lens {
         bool hasCode = trial.payer.code.length > 0;
         bool applies = trial.question.length > 0 ? hasCode || trial.factory != address(0) : !hasCode;
         if (applies) {
+            // solhint-disable-next-line no-empty-blocks
             try new Rehearsal(token, trial) {}
             catch (bytes memory report) {
                 require(report.length == REPORT_SIZE);

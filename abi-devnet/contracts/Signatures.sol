@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 pragma solidity 0.8.39;
 
-interface Erc1271 {
+interface IErc1271 {
     function isValidSignature(bytes32 digest, bytes calldata signature) external view returns (bytes4);
 }
 
@@ -28,7 +28,7 @@ library Signatures {
 
     /// Whether the code at `signer` approves. It gets all the gas, as on the real tokens.
     function byWallet(address signer, bytes32 digest, bytes memory signature) internal view returns (bool) {
-        (bool ok, bytes memory answer) = signer.staticcall(abi.encodeCall(Erc1271.isValidSignature, (digest, signature)));
-        return ok && answer.length >= 32 && bytes32(answer) == bytes32(Erc1271.isValidSignature.selector);
+        (bool ok, bytes memory answer) = signer.staticcall(abi.encodeCall(IErc1271.isValidSignature, (digest, signature)));
+        return ok && answer.length >= 32 && bytes32(answer) == bytes32(IErc1271.isValidSignature.selector);
     }
 }

@@ -44,7 +44,7 @@ abstract contract Token {
     string public name;
     string public symbol;
     string internal domainVersion;
-    bytes32 public DOMAIN_SEPARATOR;
+    bytes32 public DOMAIN_SEPARATOR; // solhint-disable-line var-name-mixedcase
     /// DOMAIN_SEPARATOR, or zero while paused: a payment then reads one cold slot for both.
     bytes32 private liveDomain;
     uint8 public decimals;

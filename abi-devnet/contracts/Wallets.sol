@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 pragma solidity 0.8.39;
 
-import {Erc1271, Signatures} from "./Signatures.sol";
+import {IErc1271, Signatures} from "./Signatures.sol";
 
 function verdict(bool approved) pure returns (bytes4) {
-    return approved ? Erc1271.isValidSignature.selector : bytes4(0xffffffff);
+    return approved ? IErc1271.isValidSignature.selector : bytes4(0xffffffff);
 }
 
 function burnAllGas() pure {
@@ -15,7 +15,7 @@ function burnAllGas() pure {
 
 /// Approves its owner's signature of the raw digest. Bytes after the 65th are ignored, so that
 /// tests can send the long signatures of real smart wallets.
-contract OwnedWallet is Erc1271 {
+contract OwnedWallet is IErc1271 {
     address public immutable owner;
 
     constructor(address owner_) {
@@ -49,7 +49,7 @@ contract GasBurner {
 }
 
 /// Approves anything in a simulation, where gas is free, and burns all the gas in a transaction.
-contract TwoFacedWallet is Erc1271 {
+contract TwoFacedWallet is IErc1271 {
     function isValidSignature(bytes32, bytes calldata) external view returns (bytes4) {
         if (tx.gasprice != 0) burnAllGas();
         return verdict(true);
@@ -57,14 +57,14 @@ contract TwoFacedWallet is Erc1271 {
 }
 
 /// An EIP-7702 delegate that approves signatures by the account's own key.
-contract OwnKeyDelegate is Erc1271 {
+contract OwnKeyDelegate is IErc1271 {
     function isValidSignature(bytes32 digest, bytes calldata signature) external view returns (bytes4) {
         return verdict(Signatures.byKey(address(this), digest, signature));
     }
 }
 
 /// An EIP-7702 delegate that approves nothing.
-contract RefusingDelegate is Erc1271 {
+contract RefusingDelegate is IErc1271 {
     function isValidSignature(bytes32, bytes calldata) external pure returns (bytes4) {
         return verdict(false);
     }

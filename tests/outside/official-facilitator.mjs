@@ -29,7 +29,9 @@ const chain = defineChain({
 const key = /** @type {`0x${string}`} */ (setting("RELAYER_KEY"));
 const account = privateKeyToAccount(key, { nonceManager });
 const client = createWalletClient({ account, chain, transport: http(), pollingInterval: 100 });
-const signer = toFacilitatorEvmSigner({ ...client.extend(publicActions), address: account.address });
+// The package's own type for `verifyTypedData` is looser than viem's.
+const actions = /** @type {any} */ (client.extend(publicActions));
+const signer = toFacilitatorEvmSigner({ ...actions, address: account.address });
 const facilitator = registerExactEvmScheme(new x402Facilitator(), {
   signer,
   networks: `eip155:${chain.id}`,
@@ -49,7 +51,7 @@ async function answer(request) {
 
 const server = createServer(async (request, response) => {
   const [status, body] = await answer(request).catch((error) => [500, { error: String(error) }]);
-  response.statusCode = status;
+  response.statusCode = Number(status);
   response.setHeader("content-type", "application/json");
   response.end(JSON.stringify(body));
 });

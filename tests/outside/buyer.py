@@ -1,0 +1,24 @@
+"""Buys a URL with the stock Python client, and prints the answer and its receipt."""
+
+import base64
+import json
+import sys
+
+from eth_account import Account
+from x402 import x402ClientSync
+from x402.http.clients import x402_requests
+from x402.mechanisms.evm import EthAccountSigner
+from x402.mechanisms.evm.exact import register_exact_evm_client
+
+
+def buy(url: str, key: str) -> dict[str, object]:
+    client = x402ClientSync()
+    register_exact_evm_client(client, EthAccountSigner(Account.from_key(key)))
+    response = x402_requests(client).get(url)
+    response.raise_for_status()
+    receipt = json.loads(base64.b64decode(response.headers["payment-response"]))
+    return {"body": response.json(), "receipt": receipt}
+
+
+if __name__ == "__main__":
+    print(json.dumps(buy(*sys.argv[1:])))
