@@ -17,5 +17,5 @@ mod turns;
 pub mod wire;
 
 pub use error::{Error, Unavailable};
-pub use facilitator::Facilitator;
+pub use facilitator::{Echo, Facilitator};
 pub use rate::RateLimit;

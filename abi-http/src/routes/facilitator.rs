@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Instant};
 
 use abi_core::{Address, B256};
 use abi_x402::{
-    Facilitator, Unavailable,
+    Echo, Facilitator, Unavailable,
     wire::{
         FacilitatorRequest, IDEMPOTENCY_KEY, SettleResponse, SettlementView, Supported,
         VerifyResponse, parse_network,
@@ -56,29 +56,31 @@ impl Context {
     async fn verify(&self, request: Request) -> Result<VerifyResponse, Problem> {
         let (request, body) = request.into_parts();
         let payment = self.payment(&request, body).await?;
-        drop(request);
-        self.facilitator.verify(&payment).await.map_err(|error| {
-            Problem::from(error.clone()).beside(VerifyResponse::unavailable(&payment, &error))
-        })
+        let (echo, verifying) = (Echo::of(&payment), self.facilitator.verify(&payment));
+        // Freed before the wait, since thousands wait at once.
+        drop((request, payment));
+        verifying
+            .await
+            .map_err(|error| Problem::from(error.clone()).beside(echo.unverified(&error)))
     }
 
     async fn settle(&self, request: Request) -> Result<SettleResponse, Problem> {
         let (request, body) = request.into_parts();
         let payment = self.payment(&request, body).await?;
-        let settled = async {
-            // A retry starts no settlement, and refusing it would hide that the buyer has paid.
-            if let Err(limited) =
-                self.access.count(&request, self.facilitator.settler().clock().now())
-                && !self.facilitator.has_accepted(&payment).await?
-            {
-                return Err(limited);
-            }
-            let key = request.headers.get(IDEMPOTENCY_KEY).map(|key| key.as_bytes());
-            self.facilitator.settle(&payment, key).await
+        let echo = Echo::of(&payment);
+        let failed = |error: Unavailable| {
+            Problem::from(error.clone()).beside(echo.clone().unsettled(&error))
         };
-        settled.await.map_err(|error: Unavailable| {
-            Problem::from(error.clone()).beside(SettleResponse::unavailable(&payment, &error))
-        })
+        // A retry starts no settlement, and refusing it would hide that the buyer has paid.
+        if let Err(limited) = self.access.count(&request, self.facilitator.settler().clock().now())
+            && !self.facilitator.has_accepted(&payment).await.map_err(failed)?
+        {
+            return Err(failed(limited));
+        }
+        let key = request.headers.get(IDEMPOTENCY_KEY).map(|key| key.as_bytes());
+        let settling = self.facilitator.settle(&payment, key);
+        drop((request, payment));
+        settling.await.map_err(failed)
     }
 }
 

@@ -8,7 +8,7 @@ use std::{
 
 use abi_core::{Commit, StoreError};
 use abi_store_sql::{Driver, Statement, Step, Value};
-use futures_util::{future::join_all, join, poll};
+use futures_util::{FutureExt, future::join_all, join, poll};
 use rusqlite::Connection;
 
 use super::scratch;
@@ -40,9 +40,10 @@ async fn numbers(driver: &Sqlite) -> Vec<Value> {
 /// Writes the scripts in one group, by holding the writer up until all are queued.
 async fn group(driver: &Sqlite, scripts: Vec<Vec<Step>>) -> Vec<Result<Commit, StoreError>> {
     let mut writes = join_all(scripts.into_iter().map(|script| driver.write(script)));
-    let held = driver.writer.lock();
-    assert!(poll!(&mut writes).is_pending());
-    drop(held);
+    {
+        let _held = driver.writer.lock();
+        assert!((&mut writes).now_or_never().is_none());
+    }
     writes.await
 }
 

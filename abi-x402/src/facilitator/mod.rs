@@ -17,9 +17,12 @@ use crate::{
     },
 };
 
+pub use replies::Echo;
 pub(crate) use supported::assets_in;
 
 /// Verifies and settles payments for sellers, and reports each success once. Clones are cheap.
+///
+/// The futures of `verify` and `settle` do not borrow the request, so it can be freed at once.
 #[derive(Clone)]
 pub struct Facilitator {
     settler: Settler,
@@ -29,6 +32,12 @@ pub struct Facilitator {
     /// The keys made up for callers who brought none, until such a caller has its answer. If the
     /// mark is written and the caller is gone or gets an error, the next one can still be told.
     unheard: Arc<Notes<ProofId, B256>>,
+}
+
+enum Outcome {
+    Paid,
+    Pending,
+    Refused(Refusal),
 }
 
 impl Facilitator {
@@ -69,20 +78,29 @@ impl Facilitator {
     }
 
     /// Says whether [`Facilitator::settle`] would succeed now. Reserves nothing.
-    pub async fn verify(
-        &self,
+    pub fn verify<'a>(
+        &'a self,
         request: &FacilitatorRequest,
-    ) -> Result<VerifyResponse, Unavailable> {
-        match self.forecast(request).await {
-            Ok(available) => Ok(VerifyResponse::valid(request, available)),
-            Err(Error::Refused(refusal)) => Ok(VerifyResponse::refused(request, refusal)),
-            Err(Error::Unavailable(error)) => Err(error),
+    ) -> impl Future<Output = Result<VerifyResponse, Unavailable>> + use<'a> {
+        let (echo, checked, purpose) =
+            (Echo::of(request), self.check(request), self.purpose_of(request));
+        async move {
+            match async { self.forecast(&checked?, &purpose).await }.await {
+                Ok(available) => Ok(echo.valid(available)),
+                Err(Error::Refused(refusal)) => {
+                    Ok(echo.invalid(refusal.code(), refusal.to_string()))
+                }
+                Err(Error::Unavailable(error)) => Err(error),
+            }
         }
     }
 
-    async fn forecast(&self, request: &FacilitatorRequest) -> Result<Option<Amount>, Error> {
-        let transfer = self.check(request)?;
-        let known = match self.settler.verify(&transfer, &self.purpose_of(request)).await? {
+    async fn forecast(
+        &self,
+        transfer: &Arc<Transfer>,
+        purpose: &Purpose,
+    ) -> Result<Option<Amount>, Error> {
+        let known = match self.settler.verify(transfer, purpose).await? {
             Forecast::Payable { available } => return Ok(Some(available)),
             Forecast::Known(known) => known,
         };
@@ -104,28 +122,35 @@ impl Facilitator {
     /// One call gets `success: true`. Others get `duplicate_settlement`, unless they repeat that
     /// call's `idempotency_key`. After `settlement_pending`, an error or a dropped future, call
     /// again with the same request: nothing is sent twice.
-    pub async fn settle(
-        &self,
+    pub fn settle<'a>(
+        &'a self,
         request: &FacilitatorRequest,
         idempotency_key: Option<&[u8]>,
-    ) -> Result<SettleResponse, Unavailable> {
+    ) -> impl Future<Output = Result<SettleResponse, Unavailable>> + use<'a> {
         let key = idempotency_key.filter(|key| !key.is_empty()).map(|key| digest([key]));
-        match self.conclude(request, key).await {
-            Ok(response) => Ok(response),
-            Err(Error::Refused(refusal)) => Ok(SettleResponse::refused(request, refusal, None)),
-            Err(Error::Unavailable(error)) => Err(error),
+        let (echo, checked, purpose) =
+            (Echo::of(request), self.check(request), self.purpose_of(request));
+        async move {
+            match async { self.conclude(&checked?, &purpose, key).await }.await {
+                Ok((Outcome::Paid, hash)) => Ok(echo.paid(hash)),
+                Ok((Outcome::Pending, hash)) => Ok(echo.pending(hash)),
+                Ok((Outcome::Refused(refusal), hash)) => Ok(echo.refused(refusal, hash)),
+                Err(Error::Refused(refusal)) => Ok(echo.refused(refusal, None)),
+                Err(Error::Unavailable(error)) => Err(error),
+            }
         }
     }
 
+    /// What this caller is to be told, and the payment's transaction.
     async fn conclude(
         &self,
-        request: &FacilitatorRequest,
+        transfer: &Arc<Transfer>,
+        purpose: &Purpose,
         key: Option<B256>,
-    ) -> Result<SettleResponse, Error> {
-        let (transfer, deadline) = (self.check(request)?, self.settler.deadline());
+    ) -> Result<(Outcome, Option<B256>), Error> {
+        let deadline = self.settler.deadline();
         let _turn = self.turns.take(transfer.id()).await;
-        let purpose = self.purpose_of(request);
-        let mut ticket = self.settler.submit(&transfer, &purpose).await?;
+        let mut ticket = self.settler.submit(transfer, purpose).await?;
         let id = ticket.settlement.id;
         let own_key = key.unwrap_or_else(|| {
             let stand_in =
@@ -137,17 +162,14 @@ impl Facilitator {
         let Settlement { status, reason, report_key, transaction, .. } = ticket.settlement;
         let is_ours = report_key.is_none_or(|marked| marked == own_key);
         if reported.is_err() || (is_ours && status.is_in_flight()) {
-            return Ok(SettleResponse::pending(request, transaction));
+            return Ok((Outcome::Pending, transaction));
         }
         if key.is_none() {
             self.unheard.remove(&id);
         }
-        Ok(match reason {
-            Some(reason) => SettleResponse::refused(request, reason, transaction),
-            None if !is_ours => SettleResponse::refused(request, Refusal::Duplicate, transaction),
-            None if status.is_paid() => SettleResponse::paid(request, transaction),
-            None => SettleResponse::pending(request, transaction),
-        })
+        let refusal = reason.or((!is_ours).then_some(Refusal::Duplicate));
+        let paid = if status.is_paid() { Outcome::Paid } else { Outcome::Pending };
+        Ok((refusal.map_or(paid, Outcome::Refused), transaction))
     }
 
     fn purpose_of(&self, request: &FacilitatorRequest) -> Purpose {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use abi_core::Transfer;
 
 use super::{Answer, Charge, Denial, Goods, Paywall, Sale, Sold, Stage, Terms, Work, order::Order};
-use crate::{Unavailable, turns::Turn, wire::SettleResponse};
+use crate::{Echo, Unavailable, turns::Turn, wire::SettleResponse};
 
 /// The time beyond the work's own for which a sale counts as being worked on.
 pub(super) const BUSY_MARGIN: Duration = Duration::from_secs(5);
@@ -116,10 +116,10 @@ impl Checkout {
     async fn charge(&mut self) -> Result<SettleResponse, Denial> {
         let Order { payment, settle_key } = &self.order;
         if let Charge::Paid(transaction) = &self.sale.charge {
-            return Ok(SettleResponse::paid(payment, Some(transaction)));
+            return Ok(Echo::of(payment).paid(Some(transaction)));
         }
         let unknown = |transaction| {
-            let pending = SettleResponse { transaction, ..SettleResponse::pending(payment, None) };
+            let pending = SettleResponse { transaction, ..Echo::of(payment).pending(None) };
             Denial::Unknown(pending.into())
         };
         let response = match self.paywall.cashier.settle(payment, &settle_key.to_string()).await {
@@ -134,7 +134,7 @@ impl Checkout {
             // Stored at once: a facilitator that keeps no records will not say so again.
             self.sale.charge = Charge::Paid(response.transaction.clone());
             let _ = self.paywall.save(&mut self.sale, None).await;
-            return Ok(SettleResponse::paid(payment, Some(response.transaction)));
+            return Ok(Echo::of(payment).paid(Some(response.transaction)));
         }
         let is_doubtful = self.asked_before || may_have_been_sent(&response);
         if response.is_pending() || (is_doubtful && !response.is_conclusive()) {

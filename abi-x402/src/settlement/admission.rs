@@ -1,12 +1,12 @@
 //! Decides whether a payment can be taken, and takes it.
 
-use std::{collections::HashSet, pin::pin, sync::Arc, time::Duration};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use abi_core::{
     Account, Amount, Commit, ProofId, Refusal, Timestamp, Transfer,
     chain::{Finding, Need, Query},
 };
-use futures_util::future::{Either, join, join_all, maybe_done, select};
+use futures_util::future::{join, join_all};
 
 use super::{
     Config, Purpose, Settlement, Status,
@@ -86,40 +86,25 @@ impl Desk {
     ) -> Result<Examined, Error> {
         let transfer = order.transfer;
         let signer = self.chain.authenticate(transfer)?;
-        let query = Query { transfer: transfer.clone(), signer, need };
-        let inspecting = async {
-            if transfer.is_early_at(self.now()) {
-                return Err(Refusal::NotYetValid.into());
-            }
-            if transfer.is_expired_at(needed_until + EXPIRY_MARGIN) {
-                return Err(Refusal::Expired.into());
-            }
-            Ok::<_, Error>(self.inspect_beside_holds(order.id, &query).await?)
-        };
-        // The chain is asked beside the store, and its answer is awaited only if it matters.
-        let (version, finding) = {
-            let (recalling, mut inspecting) =
-                (pin!(self.recall(order)), pin!(maybe_done(inspecting)));
-            let recalled = match select(recalling, inspecting.as_mut()).await {
-                Either::Left((recalled, _)) => recalled?,
-                Either::Right(((), recalling)) => recalling.await?,
-            };
-            let version = match recalled {
-                Some(known) if known.status != Status::Released => {
-                    return Ok(Examined::Known(known));
-                }
-                released => released.map_or(0, |released| released.version),
-            };
-            inspecting.as_mut().await;
-            (version, inspecting.take_output().ok_or(Unavailable::Stopped)??)
-        };
-        if finding.spent {
-            // A copy of this request may have been accepted and mined since the store was read.
-            let known = self.recall(order).await?.filter(|known| known.status != Status::Released);
-            if let Some(known) = known {
-                return Ok(Examined::Known(known));
-            }
+        let is_standing = |known: &Settlement| known.status != Status::Released;
+        let is_held = self.holds.lock().has(order.id, transfer);
+        if is_held && let Some(known) = self.recall(order).await?.filter(is_standing) {
+            return Ok(Examined::Known(known));
         }
+        let query = Query { transfer: transfer.clone(), signer, need };
+        let finding: Result<_, Error> = if transfer.is_early_at(self.now()) {
+            Err(Refusal::NotYetValid.into())
+        } else if transfer.is_expired_at(needed_until + EXPIRY_MARGIN) {
+            Err(Refusal::Expired.into())
+        } else {
+            self.inspect_beside_holds(order.id, &query).await.map_err(Error::from)
+        };
+        // Read after the chain, so that a nonce which we spent ourselves is always known as ours.
+        let version = match self.recall(order).await? {
+            Some(known) if is_standing(&known) => return Ok(Examined::Known(known)),
+            released => released.map_or(0, |released| released.version),
+        };
+        let finding = finding?;
         if let Err(reason) = finding.verdict {
             return Err(reason.into());
         }

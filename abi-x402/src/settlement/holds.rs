@@ -45,6 +45,10 @@ impl Holds {
         self.count
     }
 
+    pub(super) fn has(&self, id: ProofId, transfer: &Transfer) -> bool {
+        self.payers.get(&key(transfer)).is_some_and(|payer| payer.holds.contains_key(&id))
+    }
+
     /// What is left for `transfer` of the balance in `finding`.
     pub(super) fn available(&self, id: ProofId, transfer: &Transfer, finding: &Finding) -> Amount {
         let Some(payer) = self.payers.get(&key(transfer)) else { return finding.balance };

@@ -9,7 +9,7 @@ use abi_core::{
 };
 use futures_util::future::{join_all, try_join, try_join_all};
 
-use super::{CROWD, Lane, Open, Stale, rhythm::Rhythm};
+use super::{Lane, Open, Stale, rhythm::Rhythm};
 use crate::settlement::{Settlement, Status, write::Step};
 
 /// With no receipt after this long, the lane looks for the cause.
@@ -35,7 +35,12 @@ impl Lane {
             let oldest = later.remove(0);
             let is_due = rhythm.is_block_due(self.desk.now());
             let (crowded, rest): (Vec<_>, Vec<_>) =
-                later.into_iter().partition(|open| is_due && open.latest.payments.len() >= CROWD);
+                later.into_iter().partition(|open| is_due && open.early_polls > 0);
+            for open in &crowded {
+                self.amend(open.latest.slot.sequence, |open| {
+                    open.early_polls = open.early_polls.saturating_sub(1)
+                });
+            }
             let first = async {
                 let Ok(Some(receipt)) = self.receipt(&oldest).await else { return Ok(false) };
                 rhythm.saw(receipt.block.height, self.desk.now());

@@ -15,8 +15,8 @@ use tokio::sync::Notify;
 use super::{Dispatch, Settlement, Slot, desk::Desk, write::Step};
 use crate::Unavailable;
 
-/// This many payments are worth RPC calls of their own, to save them a round trip.
-const CROWD: usize = 56;
+/// This many payments are worth an RPC call of their own, to save them a round trip.
+const CROWD: usize = 32;
 const RESTART_PAUSE: Duration = Duration::from_millis(250);
 
 pub(super) struct Lane {
@@ -45,6 +45,8 @@ struct Open {
     height: u64,
     /// When it was last sent or looked into.
     tended_at: Timestamp,
+    /// How often it may still be polled before it is the oldest.
+    early_polls: usize,
     /// How often in a row the node has refused `latest` outright.
     rejections: u8,
     /// Since when it has seemed used up by none of its own transactions.
@@ -109,6 +111,10 @@ impl Lane {
         self.desk.market.lock().commit(self.sender, committed);
     }
 
+    fn amend(&self, sequence: u64, change: impl FnOnce(&mut Open)) {
+        self.window.lock().slots.get_mut(&sequence).map(change);
+    }
+
     fn remember(&self, dispatch: Dispatch, carried: Arc<[Settlement]>, tended_at: Timestamp) {
         let (sequence, height) = (dispatch.slot.sequence, self.desk.market.lock().status.height);
         self.edit_window(|window| {
@@ -117,6 +123,7 @@ impl Lane {
                 earlier.map(|e| [e.replaced, vec![e.latest]].concat()).unwrap_or_default();
             let latest = Arc::new(dispatch);
             let open = Open {
+                early_polls: latest.payments.len() / CROWD,
                 latest,
                 replaced,
                 carried,

@@ -117,8 +117,4 @@ impl Lane {
         }
         Ok(())
     }
-
-    fn amend(&self, sequence: u64, change: impl FnOnce(&mut Open)) {
-        self.window.lock().slots.get_mut(&sequence).map(change);
-    }
 }

@@ -30,7 +30,7 @@ impl Lane {
         loop {
             wake.mark_unchanged();
             // Whatever gathers during a broadcast leaves after it, unless it is a crowd.
-            let has_quorum = self.desk.outbox.lock().len() >= rounds.len() * CROWD;
+            let has_quorum = self.desk.outbox.lock().len() >= rounds.len() * 2 * CROWD;
             let (step, taken) = if has_quorum { self.draft().await } else { Default::default() };
             if taken.is_empty() {
                 let round_ends = rounds.by_ref().chain(stream::pending()).into_future();
