@@ -27,7 +27,8 @@ pub(crate) struct Config {
     #[serde(skip)]
     pub(crate) directory: PathBuf,
     pub(crate) listen: Option<SocketAddr>,
-    pub(crate) db: Option<PathBuf>,
+    pub(crate) db: Option<String>,
+    pub(crate) db_schema: Option<String>,
     pub(crate) trusted_proxies: Vec<Range>,
     pub(crate) facilitator: Facilitator,
     pub(crate) limits: Limits,
@@ -133,15 +134,26 @@ impl Network {
         budget.transpose().context("daily_gas_budget")
     }
 
+    pub(crate) fn relayers(&self, directory: &Path) -> Result<Vec<Arc<dyn RelayerKey>>> {
+        let default = Secrets::env(RELAYER_KEY_VARIABLE);
+        let keys = self
+            .relayer_keys
+            .as_ref()
+            .unwrap_or(&default)
+            .read(directory)
+            .context("relayer_keys")?;
+        let keys = keys.iter().zip(1..).map(|(key, position)| {
+            let key: LocalKey = key.parse().with_context(|| format!("relayer key {position}"))?;
+            Ok(Arc::new(key) as Arc<dyn RelayerKey>)
+        });
+        keys.collect()
+    }
+
+    /// Everything but its relayers.
     pub(crate) fn into_evm(self, directory: &Path) -> Result<EvmConfig> {
         let mut evm = EvmConfig::default();
         evm.rpc_urls = self.rpc_urls.read(directory).context("rpc_urls")?;
         evm.assets = self.assets.into_iter().map(AssetConfig::from).collect();
-        let keys = self.relayer_keys.unwrap_or_else(|| Secrets::env(RELAYER_KEY_VARIABLE));
-        for (key, position) in keys.read(directory).context("relayer_keys")?.iter().zip(1..) {
-            let key: LocalKey = key.parse().with_context(|| format!("relayer key {position}"))?;
-            evm.relayers.push(Arc::new(key) as Arc<dyn RelayerKey>);
-        }
         if let Some(gwei) = self.max_gas_price_gwei {
             let wei = Amount::from_decimal(&gwei, GWEI_DECIMALS).context("max_gas_price_gwei")?;
             evm.max_gas_price = wei.0.saturating_to();

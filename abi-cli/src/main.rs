@@ -1,10 +1,13 @@
 //! The `abi` binary: configuration and wiring only.
 
 mod config;
+mod database;
 mod dev;
 mod process;
 mod secrets;
 mod serve;
+mod site;
+mod upkeep;
 
 use std::process::ExitCode;
 
@@ -18,6 +21,10 @@ enum Command {
     Dev(dev::Options),
     /// Run a facilitator against real nodes.
     Serve(serve::Options),
+    /// Copy a SQLite database, even while a server is using it.
+    Backup(upkeep::Backup),
+    /// Check the ledger against itself and against the chain. Fails if money is missing.
+    Audit(site::Site),
 }
 
 #[tokio::main]
@@ -27,6 +34,8 @@ async fn main() -> ExitCode {
     let outcome = match command {
         Command::Dev(options) => dev::run(options).await,
         Command::Serve(options) => serve::run(options).await,
+        Command::Backup(options) => upkeep::backup(options),
+        Command::Audit(site) => upkeep::audit(site).await,
     };
     outcome.map_or_else(
         |error| {

@@ -1,6 +1,6 @@
 //! `abi serve`: a facilitator on real networks.
 
-use std::{env, net::SocketAddr, path::PathBuf, sync::Arc};
+use std::{env, net::SocketAddr, sync::Arc};
 
 use abi_chain::evm::EvmChain;
 use abi_core::{Account, Address, Chain, Transport};
@@ -9,14 +9,15 @@ use abi_x402::settlement;
 use anyhow::{Context, Result, ensure};
 
 use crate::{
-    config::{Config, Network},
+    config::Config,
+    database::Database,
     process,
     secrets::Secrets,
+    site::{Site, address},
 };
 
 const API_KEY_VARIABLE: &str = "ABI_API_KEY";
 const MIN_API_KEY_LENGTH: usize = 16;
-const DEFAULT_DB: &str = "abi.db";
 
 #[derive(clap::Args)]
 #[command(after_help = "Environment:
@@ -24,21 +25,11 @@ const DEFAULT_DB: &str = "abi.db";
   ABI_API_KEY      If set, verify and settle need one of these as a Bearer token
   RUST_LOG         What to log [default: info]")]
 pub(crate) struct Options {
-    /// A TOML file, for several networks and for every other setting. Flags add to it or override it.
-    #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
+    #[command(flatten)]
+    site: Site,
     /// The address and port to listen on [default: 127.0.0.1:8787].
     #[arg(long, value_name = "ADDR")]
     listen: Option<SocketAddr>,
-    /// The SQLite file, which is created if need be [default: abi.db].
-    #[arg(long, value_name = "FILE")]
-    db: Option<PathBuf>,
-    /// A JSON-RPC endpoint. Repeat it to name others of the same chain to fail over to.
-    #[arg(long, value_name = "URL", requires = "asset")]
-    rpc_url: Vec<String>,
-    /// The address of an EIP-3009 token on that chain. May be repeated.
-    #[arg(long, value_name = "ADDRESS", requires = "rpc_url", value_parser = address)]
-    asset: Vec<Address>,
     /// Settle only payments to this address. May be repeated.
     #[arg(long, value_name = "ADDRESS", value_parser = address)]
     pay_to: Vec<Address>,
@@ -50,18 +41,10 @@ pub(crate) struct Options {
     no_rate_limit: bool,
 }
 
-fn address(text: &str) -> Result<Address, &'static str> {
-    text.trim().parse().map_err(|_| "write an address as 0x and 40 hex digits")
-}
-
 impl Options {
-    fn into_config(self) -> Result<Config> {
-        let mut config = self.config.as_deref().map(Config::read).transpose()?.unwrap_or_default();
+    fn read(self) -> Result<(Config, Database)> {
+        let (mut config, database) = self.site.read()?;
         config.listen = self.listen.or(config.listen);
-        config.db = self.db.or(config.db.map(|db| config.directory.join(db)));
-        if !self.rpc_url.is_empty() {
-            config.networks.push(Network::new(self.rpc_url, self.asset));
-        }
         let facilitator = &mut config.facilitator;
         facilitator.open |= self.open;
         if !self.pay_to.is_empty() {
@@ -75,14 +58,14 @@ impl Options {
             );
             facilitator.api_keys = Some(from_variable);
         }
-        Ok(config)
+        Ok((config, database))
     }
 }
 
 pub(crate) async fn run(options: Options) -> Result<()> {
     let no_rate_limit = options.no_rate_limit;
-    let Config { directory, listen, db, trusted_proxies, facilitator, limits, networks } =
-        options.into_config()?;
+    let (config, database) = options.read()?;
+    let Config { directory, listen, trusted_proxies, facilitator, limits, networks, .. } = config;
 
     let listen = listen.unwrap_or(process::DEFAULT_LISTEN.parse()?);
     let api_keys = facilitator.api_keys.map(|keys| keys.read(&directory));
@@ -111,7 +94,9 @@ pub(crate) async fn run(options: Options) -> Result<()> {
     for (network, position) in networks.into_iter().zip(1..) {
         let connecting = async {
             let budget = network.daily_gas_budget()?;
-            let evm = network.into_evm(&directory)?;
+            let relayers = network.relayers(&directory)?;
+            let mut evm = network.into_evm(&directory)?;
+            evm.relayers = relayers;
             let chain = EvmChain::connect(evm, transport.clone(), Arc::new(SystemClock)).await?;
             settler.daily_gas_budget_on.extend(budget.map(|it| (chain.network().clone(), it)));
             anyhow::Ok(chain)
@@ -126,8 +111,7 @@ pub(crate) async fn run(options: Options) -> Result<()> {
         tracing::info!(%network, %address, asset.name, asset.version, asset.decimals, "taking an asset");
     }
 
-    let store = abi_store_sqlite::open(db.unwrap_or(DEFAULT_DB.into())).await?;
-    let mut app = App::builder(Arc::new(store))
+    let mut app = App::builder(database.open().await?)
         .settler(settler)
         .trusted_proxies(trusted_proxies.into_iter().map(Into::into));
     app = chains.into_iter().fold(app, |app, chain| app.chain(chain));

@@ -13,6 +13,7 @@
 
 pub mod chain;
 mod clock;
+mod lease;
 pub mod ledger;
 mod money;
 mod network;
@@ -26,6 +27,7 @@ pub use alloy_primitives::{Address, B256, Bytes, U256};
 pub use async_trait::async_trait;
 pub use chain::Chain;
 pub use clock::{Clock, Timestamp};
+pub use lease::{Lease, Leases};
 pub use money::{Amount, AmountError};
 pub use network::{Account, AccountError, Asset, Network};
 pub use notes::Notes;

@@ -20,6 +20,11 @@ pub enum StoreError {
     /// Stored data cannot be read.
     #[error("the database holds an unreadable {0}; restore it from a backup")]
     Corrupt(&'static str),
+    /// It was opened only to be read, and lacks this release's tables.
+    #[error(
+        "the database has no abi tables, or older ones; check its name, or start the server once"
+    )]
+    OlderSchema,
     /// A later release has migrated this database.
     #[error(
         "the database has schema version {found} and this release knows up to {known}; upgrade abi"

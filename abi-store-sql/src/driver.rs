@@ -12,8 +12,11 @@ use bytes::Bytes;
 /// Foreign keys must be enforced.
 #[async_trait]
 pub trait Driver: Send + Sync + 'static {
-    /// How this database spells column types.
+    /// How this database spells column types and the time.
     const DIALECT: Dialect;
+
+    /// Whether other processes may write to the same database.
+    fn is_shared(&self) -> bool;
 
     /// The rows for each set of parameters, in order. All come from one snapshot, which holds every
     /// write that had returned when the read began and none that is not yet durable.
@@ -26,7 +29,7 @@ pub trait Driver: Send + Sync + 'static {
     async fn write(&self, script: Vec<Step>) -> Result<Commit, StoreError>;
 }
 
-/// The column types that differ between databases.
+/// What differs between databases.
 #[derive(Debug, Clone, Copy)]
 pub struct Dialect {
     /// A 64-bit primary key that the database generates, rising from 1.
@@ -35,6 +38,8 @@ pub struct Dialect {
     pub integer: &'static str,
     /// A string of bytes.
     pub bytes: &'static str,
+    /// An expression for the database's own time, in whole Unix milliseconds.
+    pub now: &'static str,
 }
 
 /// A parameter, or one column of a result.

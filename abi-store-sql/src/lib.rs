@@ -12,6 +12,7 @@
 
 mod column;
 mod driver;
+mod leases;
 mod migrations;
 mod paywall;
 mod settlement;
@@ -31,6 +32,12 @@ impl<D: Driver> SqlStore<D> {
     /// and refused with [`StoreError::NewerSchema`].
     pub async fn open(driver: D) -> Result<Self, StoreError> {
         migrations::migrate(&driver).await?;
+        Ok(Self { driver })
+    }
+
+    /// Changes nothing, so the schema must be this release's already.
+    pub async fn open_to_read(driver: D) -> Result<Self, StoreError> {
+        migrations::check(&driver).await?;
         Ok(Self { driver })
     }
 

@@ -1,5 +1,7 @@
 //! Brings a database's schema up to this release's.
 
+use std::cmp::Ordering;
+
 use abi_core::{Commit, StoreError};
 
 use crate::{
@@ -8,8 +10,11 @@ use crate::{
 };
 
 /// Version 1 first. Add to the end, and never edit one that has been released.
-const MIGRATIONS: &[&str] =
-    &[include_str!("../migrations/1-settlements.sql"), include_str!("../migrations/2-sales.sql")];
+const MIGRATIONS: &[&str] = &[
+    include_str!("../migrations/1-settlements.sql"),
+    include_str!("../migrations/2-sales.sql"),
+    include_str!("../migrations/3-leases.sql"),
+];
 
 const CREATE_VERSIONS: &str =
     "CREATE TABLE IF NOT EXISTS schema_versions (version {integer} PRIMARY KEY)";
@@ -30,6 +35,15 @@ pub(crate) async fn migrate<D: Driver>(driver: &D) -> Result<(), StoreError> {
         script.extend(steps(migration, D::DIALECT));
         // A conflict means that another replica has just made this step.
         let (Commit::Applied | Commit::Conflict) = driver.write(script).await?;
+    }
+}
+
+pub(crate) async fn check(driver: &impl Driver) -> Result<(), StoreError> {
+    let (found, known) = (stored_version(driver).await?, MIGRATIONS.len() as u32);
+    match found.cmp(&known) {
+        Ordering::Less => Err(StoreError::OlderSchema),
+        Ordering::Equal => Ok(()),
+        Ordering::Greater => Err(StoreError::NewerSchema { found, known }),
     }
 }
 

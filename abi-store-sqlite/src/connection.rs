@@ -38,6 +38,9 @@ pub(crate) fn writer(path: &Path) -> Result<Connection, Cause> {
 }
 
 pub(crate) fn reader(path: &Path) -> Result<Connection, Cause> {
+    if !path.exists() {
+        return Err(Cause::Missing);
+    }
     let connection = open(path, OpenFlags::empty())?;
     configure(&connection, READER_CACHE_KIB)?;
     connection.execute_batch("PRAGMA query_only = ON; PRAGMA temp_store = MEMORY;")?;

@@ -58,6 +58,11 @@ impl Sqlite {
         )
     }
 
+    pub(crate) fn open_to_read(path: &Path) -> Result<Self, Cause> {
+        let only = share(connection::reader(path)?);
+        Self::start(path.display().to_string(), only.clone(), vec![only], None)
+    }
+
     pub(crate) fn temporary() -> Result<Self, Cause> {
         // No second connection can reach a database that has no name.
         let only = share(connection::temporary()?);
@@ -102,8 +107,16 @@ impl Sqlite {
 
 #[async_trait]
 impl Driver for Sqlite {
-    const DIALECT: Dialect =
-        Dialect { key: "INTEGER PRIMARY KEY", integer: "INTEGER", bytes: "BLOB" };
+    const DIALECT: Dialect = Dialect {
+        key: "INTEGER PRIMARY KEY",
+        integer: "INTEGER",
+        bytes: "BLOB",
+        now: "CAST(unixepoch('subsec') * 1000 AS INTEGER)",
+    };
+
+    fn is_shared(&self) -> bool {
+        false
+    }
 
     async fn read(&self, query: Statement) -> Result<Vec<Vec<Row>>, StoreError> {
         self.ask(&self.reads, query).await

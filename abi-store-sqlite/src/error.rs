@@ -10,6 +10,10 @@ pub(crate) enum Cause {
     NoDirectory,
     #[error("it is a directory; name a file in it")]
     IsDirectory,
+    #[error("it does not exist; check its path")]
+    Missing,
+    #[error("the copy's path is taken; choose another")]
+    Exists,
     #[error("it is in use by another process or store; stop that one or choose another file")]
     InUse,
     #[error("its lock file cannot be used ({0}); make its directory writable")]

@@ -17,6 +17,7 @@
 //! # }
 //! ```
 
+mod backup;
 mod checkpoint;
 mod connection;
 mod driver;
@@ -48,6 +49,21 @@ pub async fn open(path: impl AsRef<Path>) -> Result<SqliteStore, StoreError> {
     // Only now is the file known to be this release's to change.
     store.driver().adopt().map_err(failed)?;
     Ok(store)
+}
+
+/// Opens an existing database, even one that another process is serving. Every write fails.
+pub async fn open_to_read(path: impl AsRef<Path>) -> Result<SqliteStore, StoreError> {
+    let path = path.as_ref();
+    SqlStore::open_to_read(Sqlite::open_to_read(path).map_err(|cause| cause.at(path.display()))?)
+        .await
+}
+
+/// Copies the database as it is at one moment to a new file, while another process may be writing
+/// to it. Blocks until the copy is on disk.
+pub fn backup(database: impl AsRef<Path>, copy: impl AsRef<Path>) -> Result<(), StoreError> {
+    let (database, copy) = (database.as_ref(), copy.as_ref());
+    backup::copy(database, copy)
+        .map_err(|cause| cause.at(format_args!("{} to {}", database.display(), copy.display())))
 }
 
 /// An empty store that leaves nothing behind, however the process ends. Not for real money.

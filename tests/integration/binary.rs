@@ -1,120 +1,16 @@
-//! The `abi` binary as an operator runs it, in real time.
+//! The `abi` binary as an operator runs it.
 
-use std::{path::Path, process::Stdio, time::Duration};
-
-use abi_core::{Clock, Transport, transport::Exchange};
-use abi_devnet::{Devnet, Fault, Faults, Setup, test_key};
-use abi_http::{HttpTransport, SystemClock};
-use bytes::Bytes;
-use http::Request;
+use abi_core::Clock;
+use abi_devnet::{Devnet, Fault, Setup, test_key};
+use abi_http::SystemClock;
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use tokio::{
-    io::{AsyncBufReadExt, BufReader},
-    process::{Child, Command},
-    sync::watch,
+use tokio::process::Command;
+
+use crate::rig::{
+    process::{Server, Site, URL_SECRET, abi},
+    *,
 };
-
-use crate::rig::*;
-
-/// Stands for the key that providers put in their URLs.
-const URL_SECRET: &str = "s3cr3t-t0k3n";
-
-fn abi(directory: &Path, arguments: &str) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_abi"));
-    command.args(arguments.split_whitespace()).current_dir(directory).kill_on_drop(true);
-    command.env_remove("RUST_LOG").env_remove("ABI_API_KEY").stdout(Stdio::null());
-    command.env("ABI_RELAYER_KEY", test_key(RELAYER).to_string());
-    command
-}
-
-struct Server {
-    process: Child,
-    url: String,
-    log: watch::Receiver<Vec<Value>>,
-}
-
-impl Server {
-    async fn start(mut command: Command) -> Self {
-        let mut process = command.stderr(Stdio::piped()).spawn().unwrap();
-        let mut lines = BufReader::new(process.stderr.take().unwrap()).lines();
-        let (logged, log) = watch::channel(Vec::new());
-        tokio::spawn(async move {
-            while let Some(line) = lines.next_line().await.unwrap() {
-                let entry = line.parse().unwrap_or_else(|_| panic!("not JSON: {line}"));
-                logged.send_modify(|log| log.push(entry));
-            }
-        });
-        let mut server = Self { process, url: String::new(), log };
-        server.url = format!(
-            "http://{}",
-            server.until_logged("listening").await["address"].as_str().unwrap()
-        );
-        server
-    }
-
-    async fn until_logged(&mut self, message: &str) -> Value {
-        let find = |log: &Vec<Value>| log.iter().find(|entry| entry["message"] == message).cloned();
-        find(&self.log.wait_for(|log| find(log).is_some()).await.unwrap()).unwrap()
-    }
-
-    /// `None` if the connection breaks.
-    fn post(
-        &self,
-        path: &str,
-        body: Value,
-        api_key: &str,
-    ) -> impl Future<Output = Option<Reply>> + use<> {
-        let request = Request::post(format!("{}{path}", self.url))
-            .header("authorization", format!("Bearer {api_key}"));
-        let request = request.body(Bytes::from(body.to_string())).unwrap();
-        let exchange = Exchange::new(request, Duration::from_secs(120), 1 << 20).operator_chosen();
-        async { HttpTransport::new().send(exchange).await.ok().map(Reply::from) }
-    }
-
-    fn settle(&self, payment: &Payment) -> impl Future<Output = Option<Reply>> + use<> {
-        self.post("/v1/x402/settle", payment.v2(), "")
-    }
-}
-
-/// A chain that a child process can reach, and a directory for it.
-struct Site {
-    devnet: Devnet,
-    faults: Faults,
-    rpc: abi_devnet::Server,
-    directory: TempDir,
-}
-
-impl Site {
-    async fn new(setup: Setup) -> Self {
-        let devnet = node::start(setup, TestClock::new()).await;
-        let faults = Faults::new(devnet.transport());
-        let rpc = abi_devnet::serve(faults.transport(), devnet.url()).await.unwrap();
-        Self { devnet, faults, rpc, directory: TempDir::new().unwrap() }
-    }
-
-    fn rpc_url(&self) -> String {
-        format!("{}/?key={URL_SECRET}", self.rpc.url())
-    }
-
-    fn command(&self) -> Command {
-        let (url, asset) = (self.rpc_url(), self.devnet.token().address);
-        let line = format!(
-            "serve --listen 127.0.0.1:0 --db abi.db --rpc-url {url} --asset {asset} --no-rate-limit"
-        );
-        abi(self.directory.path(), &line)
-    }
-
-    fn payment(&self, key: usize) -> Payment {
-        Payment::new(&self.devnet, key, SystemClock.now())
-    }
-
-    fn write(&self, file: &str, text: &str) {
-        let path = self.directory.path().join(file);
-        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
-        std::fs::write(path, text).unwrap();
-    }
-}
 
 fn assert_no_secret(text: &str) {
     let key = test_key(RELAYER).to_string();
@@ -199,8 +95,7 @@ async fn sigterm_lets_a_settlement_finish_and_no_secret_is_logged() {
     site.faults.always(RECEIPT, Fault::Hold);
     let settling = tokio::spawn(server.settle(&site.payment(0)));
     site.faults.wait_for_held(1).await;
-    let terminate = format!("kill -TERM {}", server.process.id().unwrap());
-    assert!(Command::new("sh").args(["-c", &terminate]).status().await.unwrap().success());
+    server.signal("TERM").await;
     server.until_logged("finishing the requests in progress").await;
     site.faults.release();
     assert_eq!(settling.await.unwrap().unwrap().outcome(), "ok");
@@ -323,4 +218,28 @@ async fn a_bad_setting_stops_start_up_and_is_named() {
                 .await;
         assert!(message.contains(named), "{message}");
     }
+}
+
+#[tokio::test]
+async fn a_live_sqlite_file_can_be_copied_and_audited_but_not_served_twice() {
+    let mut site = Site { database: "--db abi.db".into(), ..Site::new(Setup::usdg()).await };
+    assert!(!site.audit().await.0, "there is no database yet");
+    let server = Server::start(site.command()).await;
+    assert_eq!(server.settle(&site.payment(0)).await.unwrap().outcome(), "ok");
+    let second = site.command().output().await.unwrap();
+    assert!(String::from_utf8_lossy(&second.stderr).contains("in use by another process"));
+
+    for is_new in [true, false] {
+        let backup = abi(site.directory.path(), "backup copy.db").output().await.unwrap();
+        assert_eq!(backup.status.success(), is_new, "{backup:?}");
+    }
+    assert_eq!(server.settle(&site.payment(0)).await.unwrap().outcome(), "ok");
+    assert_eq!(site.audit().await, (true, "2 proven, 0 in flight, 0 discrepancies\n".into()));
+    site.database = "--db copy.db".into();
+    assert_eq!(site.audit().await, (true, "1 proven, 0 in flight, 0 discrepancies\n".into()));
+
+    drop(server);
+    site.devnet.reorg(2).await.unwrap();
+    let (passes, printed) = site.audit().await;
+    assert!(!passes && printed.starts_with("shortfall: 10000 of"), "{printed}");
 }

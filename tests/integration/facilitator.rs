@@ -87,7 +87,7 @@ async fn one_facilitator_serves_several_networks_and_assets() {
     let second = usdc.add_token(TokenSpec { decimals: 18, ..TokenSpec::usdg() }).await.unwrap();
     let mut base = evm_config(&usdc);
     base.assets.push(second.token().address.into());
-    let mut app = App::builder(Disk::store().await).clock(Arc::new(clock));
+    let mut app = App::builder(Disk::store(clock, false).await).clock(Arc::new(clock));
     for (config, devnet) in [(evm_config(&usdg), &usdg), (base, &usdc)] {
         app = app
             .chain(EvmChain::connect(config, devnet.transport(), Arc::new(clock)).await.unwrap());

@@ -76,7 +76,8 @@ async fn a_settlement_with_no_outcome_for_ten_minutes_is_stuck() {
 
 #[tokio::test(start_paused = true)]
 async fn with_no_network_the_facilitator_is_unavailable() {
-    let router = App::builder(Disk::store().await).build().await.unwrap().router;
+    let router =
+        App::builder(Disk::store(TestClock::new(), false).await).build().await.unwrap().router;
     for call in
         [Call::get(&router, "/v1/x402/supported"), Call::post(&router, "/v1/x402/settle", "{}")]
     {

@@ -143,3 +143,19 @@ async fn an_outage_of_the_database_after_the_broadcast_is_never_a_failure() {
     assert_eq!(rig.settle(&payment).await.outcome(), "ok");
     rig.assert_paid(1).await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_payment_is_still_answered_for_after_its_recipient_has_left_the_allow_list() {
+    let rig = Rig::usdg().await;
+    let payment = rig.payment(0);
+    rig.faults.always(SEND, Fault::Swallow);
+    assert_eq!(rig.settle(&payment).await.outcome(), "settlement_pending");
+    rig.faults.clear();
+    let stricter = rig.facilitator.clone().only_to([account(1).into()]);
+    let settle = async |payment: &Payment| {
+        let request = serde_json::from_str(&payment.v2().to_string()).unwrap();
+        stricter.settle(&request, None).await.unwrap().error_reason
+    };
+    assert_eq!(settle(&payment).await, None);
+    assert_eq!(settle(&rig.payment(0)).await.unwrap(), "pay_to_not_allowed");
+}

@@ -182,7 +182,7 @@ async fn the_second_url_takes_over_from_one_that_is_down_refuses_or_stands_still
         config.rpc_urls = vec!["http://first.invalid".into(), "http://second.invalid".into()];
         let urls = Arc::new(TwoUrls(devnet.url().into(), [first.clone(), second.clone()]));
         let chain = EvmChain::connect(config, urls, Arc::new(clock)).await.unwrap();
-        let app = App::builder(Disk::store().await).clock(Arc::new(clock)).chain(chain);
+        let app = App::builder(Disk::store(clock, false).await).clock(Arc::new(clock)).chain(chain);
         let app = app.build().await.unwrap();
         tokio::spawn(app.workers);
 

@@ -261,3 +261,19 @@ async fn a_stock_facilitators_vague_failure_invites_no_second_payment() {
         assert_eq!(shop.buy(&rig.payment(0)).await.await.status, status);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_loser_of_a_race_for_an_identifier_holds_no_money() {
+    let rig = Rig::usdc().await;
+    rig.devnet.mint(account(20), 2 * PRICE).await.unwrap();
+    let shop = Shop::new(rig.paywall(Cashier::Local));
+    let mut racers = Vec::new();
+    for _ in 0..2 {
+        let signature = shop.signature(&rig.payment(20), Some(IDENTIFIER)).await;
+        racers.push(shop.unpaid().header("payment-signature", signature));
+    }
+    rig.faults.always("eth_call", Fault::Delay(Duration::from_millis(20)));
+    assert_eq!(count(&together(racers).await, "payment_in_use"), 1);
+    assert_eq!(shop.buy(&rig.payment(20)).await.await.status, 200);
+    rig.assert_paid(2).await;
+}

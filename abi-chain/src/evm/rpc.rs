@@ -98,11 +98,15 @@ impl Rpc {
         })
     }
 
-    /// Tries the next URL first from now on. This one answers, but perhaps to no purpose.
-    pub(super) fn move_on(&self, fault: &str) {
-        if self.endpoints.len() > 1 {
-            let next = (self.current.load(Relaxed) + 1) % self.endpoints.len();
-            self.current.store(next, Relaxed);
+    /// The index of the URL that is tried first.
+    pub(super) fn current(&self) -> usize {
+        self.current.load(Relaxed)
+    }
+
+    /// Leaves that URL for the next, unless it has been left. It answers, but perhaps to no purpose.
+    pub(super) fn move_on(&self, from: usize, fault: &str) {
+        let next = (from + 1) % self.endpoints.len();
+        if next != from && self.current.compare_exchange(from, next, Relaxed, Relaxed).is_ok() {
             tracing::info!(fault, "switched to RPC URL {}", next + 1);
         }
     }
@@ -114,7 +118,7 @@ impl Rpc {
             *head = (height, now);
         } else if now.since(head.1) >= STANDSTILL {
             head.1 = now;
-            self.move_on("its head stands still");
+            self.move_on(self.current(), "its head stands still");
         }
     }
 

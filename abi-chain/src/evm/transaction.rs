@@ -115,13 +115,14 @@ pub(super) async fn broadcast(
     chain: &EvmChain,
     transaction: &SignedTransaction,
 ) -> Result<Broadcast, ChainError> {
+    let asked = chain.rpc.current();
     let is_answer = |error: &NodeError| error.broadcast().is_some();
     match chain.rpc.ask::<B256>("eth_sendRawTransaction", [&transaction.raw], is_answer).await? {
         Ok(_) => Ok(Broadcast::Accepted),
         Err(error) => {
             let answer = error.broadcast();
             if matches!(answer, Some(Broadcast::Rejected(_))) {
-                chain.rpc.move_on("it refused a transaction");
+                chain.rpc.move_on(asked, "it refused a transaction");
             }
             answer.ok_or(ChainError::Node(error.text))
         }

@@ -4,7 +4,8 @@ mod queries;
 mod rows;
 
 use abi_core::{
-    Account, Amount, Commit, Network, ProofId, StoreError, Timestamp, chain::Block, ledger::Entry,
+    Account, Amount, Commit, Leases, Network, ProofId, StoreError, Timestamp, chain::Block,
+    ledger::Entry,
 };
 use abi_x402::settlement::{Change, Dispatch, Settlement, Store};
 use async_trait::async_trait;
@@ -12,6 +13,7 @@ use async_trait::async_trait;
 use crate::{
     Driver, Row, SqlStore, Statement,
     column::{Columns, row},
+    leases,
 };
 
 /// Gas entries read at once. SQL cannot add 256-bit numbers, so they are summed here.
@@ -26,12 +28,22 @@ impl<D: Driver> Store for SqlStore<D> {
         found.into_iter().map(|mut rows| rows.pop().map(decode).transpose()).collect()
     }
 
+    async fn settlements(
+        &self,
+        after: u64,
+        limit: usize,
+    ) -> Result<Vec<(u64, Settlement)>, StoreError> {
+        let decode = |row: &mut Columns| Ok((row.read()?, rows::to_settlement(row)?));
+        self.select(queries::PAGE, row![after, limit], decode).await
+    }
+
     async fn commit(&self, change: &Change) -> Result<Commit, StoreError> {
-        let Change { settlements, dispatches, closed, entries, announced } = change;
+        let Change { settlements, dispatches, closed, entries, announced, fence } = change;
         let new = settlements.iter().filter(|settlement| settlement.version == 1);
         let known = settlements.iter().filter(|settlement| settlement.version != 1);
         let dispatches = dispatches.iter().map(rows::from_dispatch);
         let script = [
+            leases::fence(fence.as_ref()),
             Statement::new(queries::INSERT, new.map(rows::from_settlement)).guarded(),
             Statement::new(queries::UPDATE, known.map(rows::from_state)).guarded(),
             Statement::new(queries::INSERT_DISPATCH, dispatches).guarded(),
@@ -122,5 +134,9 @@ impl<D: Driver> Store for SqlStore<D> {
     async fn acknowledge(&self, consumer: &str, position: u64) -> Result<(), StoreError> {
         let advance = Statement::new(queries::ACKNOWLEDGE, [row![consumer.to_owned(), position]]);
         self.driver.write(vec![advance.unguarded()]).await.map(drop)
+    }
+
+    fn leases(&self) -> Option<&dyn Leases> {
+        self.driver.is_shared().then_some(self)
     }
 }

@@ -29,6 +29,11 @@ pub(super) const UPDATE: &str = "
 
 pub(super) const FIND: &str = with_settlement!("SELECT", "FROM settlements WHERE id = $1");
 
+pub(super) const PAGE: &str = with_settlement!(
+    "SELECT serial,",
+    "FROM settlements WHERE serial > $1 ORDER BY serial LIMIT $2"
+);
+
 pub(super) const DUE: &str = with_settlement!(
     "SELECT",
     "FROM settlements WHERE network = $1 AND review_at <= $2 ORDER BY review_at, serial LIMIT $3"

@@ -17,6 +17,10 @@ struct Recorder(Sqlite, Mutex<BTreeSet<String>>);
 impl Driver for Recorder {
     const DIALECT: Dialect = Sqlite::DIALECT;
 
+    fn is_shared(&self) -> bool {
+        true
+    }
+
     async fn read(&self, query: Statement) -> Result<Vec<Vec<Row>>, StoreError> {
         self.1.lock().insert(query.sql.to_string());
         self.0.read(query).await

@@ -5,7 +5,9 @@ mod supported;
 
 use std::{collections::HashSet, sync::Arc};
 
-use abi_core::{Account, Amount, B256, Network, Notes, ProofId, Refusal, Transfer, digest};
+use abi_core::{
+    Account, Amount, B256, Network, Notes, ProofId, Refusal, Timestamp, Transfer, digest,
+};
 
 use crate::{
     Error, Unavailable,
@@ -100,6 +102,7 @@ impl Facilitator {
         transfer: &Arc<Transfer>,
         purpose: &Purpose,
     ) -> Result<Option<Amount>, Error> {
+        self.check_recipient(transfer).await?;
         let known = match self.settler.verify(transfer, purpose).await? {
             Forecast::Payable { available } => return Ok(Some(available)),
             Forecast::Known(known) => known,
@@ -127,11 +130,25 @@ impl Facilitator {
         request: &FacilitatorRequest,
         idempotency_key: Option<&[u8]>,
     ) -> impl Future<Output = Result<SettleResponse, Unavailable>> + use<'a> {
+        self.settle_since(request, idempotency_key, self.settler.clock().now())
+    }
+
+    /// See [`Settler::settle_since`].
+    pub(crate) fn settle_since<'a>(
+        &'a self,
+        request: &FacilitatorRequest,
+        idempotency_key: Option<&[u8]>,
+        since: Timestamp,
+    ) -> impl Future<Output = Result<SettleResponse, Unavailable>> + use<'a> {
         let key = idempotency_key.filter(|key| !key.is_empty()).map(|key| digest([key]));
         let (echo, checked, purpose) =
             (Echo::of(request), self.check(request), self.purpose_of(request));
         async move {
-            match async { self.conclude(&checked?, &purpose, key).await }.await {
+            let transfer = match checked {
+                Ok(transfer) => transfer,
+                Err(refusal) => return Ok(echo.unread(refusal)),
+            };
+            match self.conclude(&transfer, &purpose, key, since).await {
                 Ok((Outcome::Paid, hash)) => Ok(echo.paid(hash)),
                 Ok((Outcome::Pending, hash)) => Ok(echo.pending(hash)),
                 Ok((Outcome::Refused(refusal), hash)) => Ok(echo.refused(refusal, hash)),
@@ -147,10 +164,12 @@ impl Facilitator {
         transfer: &Arc<Transfer>,
         purpose: &Purpose,
         key: Option<B256>,
+        since: Timestamp,
     ) -> Result<(Outcome, Option<B256>), Error> {
         let deadline = self.settler.deadline();
+        self.check_recipient(transfer).await?;
         let _turn = self.turns.take(transfer.id()).await;
-        let mut ticket = self.settler.submit(transfer, purpose).await?;
+        let mut ticket = self.settler.submit(transfer, purpose, since).await?;
         let id = ticket.settlement.id;
         let own_key = key.unwrap_or_else(|| {
             let stand_in =
@@ -160,13 +179,12 @@ impl Facilitator {
         });
         let reported = ticket.report(own_key, deadline).await;
         let Settlement { status, reason, report_key, transaction, .. } = ticket.settlement;
-        let is_ours = report_key.is_none_or(|marked| marked == own_key);
+        let is_ours =
+            report_key.is_none_or(|it| it == own_key || Some(it) == self.unheard.get(&id));
         if reported.is_err() || (is_ours && status.is_in_flight()) {
             return Ok((Outcome::Pending, transaction));
         }
-        if key.is_none() {
-            self.unheard.remove(&id);
-        }
+        self.unheard.remove(&id);
         let refusal = reason.or((!is_ours).then_some(Refusal::Duplicate));
         let paid = if status.is_paid() { Outcome::Paid } else { Outcome::Pending };
         Ok((refusal.map_or(paid, Outcome::Refused), transaction))
@@ -182,8 +200,22 @@ impl Facilitator {
     /// Whether this very payment was taken before, so that settling it again starts nothing.
     pub async fn has_accepted(&self, request: &FacilitatorRequest) -> Result<bool, Unavailable> {
         let Ok(transfer) = self.check(request) else { return Ok(false) };
-        let known = self.settler.find(&transfer.network, transfer.id()).await?;
-        Ok(known.is_some_and(|it| it.transfer == transfer && it.status != Status::Released))
+        self.is_accepted(&transfer).await
+    }
+
+    async fn is_accepted(&self, transfer: &Transfer) -> Result<bool, Unavailable> {
+        let known = Box::pin(self.settler.find(&transfer.network, transfer.id())).await?;
+        Ok(known.is_some_and(|it| *it.transfer == *transfer && it.status != Status::Released))
+    }
+
+    /// What was accepted before the list changed is still answered for.
+    async fn check_recipient(&self, transfer: &Transfer) -> Result<(), Error> {
+        let is_allowed = self.recipients.as_ref().is_none_or(|it| it.contains(&transfer.to));
+        if is_allowed || self.is_accepted(transfer).await? {
+            Ok(())
+        } else {
+            Err(Refusal::RecipientNotAllowed.into())
+        }
     }
 
     /// What became of a payer's nonce. With no `network` or `asset` it looks on all, and prefers
@@ -223,8 +255,6 @@ impl Facilitator {
             Err(Refusal::TokenName)
         } else if version.is_some_and(|version| version != asset.version) {
             Err(Refusal::TokenVersion)
-        } else if self.recipients.as_ref().is_some_and(|allowed| !allowed.contains(&transfer.to)) {
-            Err(Refusal::RecipientNotAllowed)
         } else {
             Ok(Arc::new(transfer))
         }

@@ -69,6 +69,11 @@ impl Echo {
         SettleResponse { extra, ..self.failure(hash, refusal.code(), refusal.to_string()) }
     }
 
+    /// A refusal that says nothing of earlier calls, since the books were not read.
+    pub(crate) fn unread(self, refusal: Refusal) -> SettleResponse {
+        self.failure(None, refusal.code(), refusal.to_string())
+    }
+
     fn failure(self, hash: Option<B256>, code: &str, message: String) -> SettleResponse {
         let (error_reason, error_message) = (Some(code.to_owned()), Some(message));
         SettleResponse { error_reason, error_message, ..self.about(hash) }

@@ -19,11 +19,13 @@ pub trait Cashier: Send + Sync + 'static {
     /// Gives up a reservation. If that fails, it lapses by itself.
     async fn release(&self, payment: &FacilitatorRequest);
 
-    /// Settles the payment. Every call for one sale has the same `key`.
+    /// Settles the payment. Every call for one sale has the same `key`. This attempt began at
+    /// `since`, and must not charge for a reservation that has been released after that.
     async fn settle(
         &self,
         payment: &FacilitatorRequest,
         key: &str,
+        since: Timestamp,
     ) -> Result<SettleResponse, Unavailable>;
 }
 
@@ -52,7 +54,8 @@ impl Cashier for Local {
         &self,
         payment: &FacilitatorRequest,
         key: &str,
+        since: Timestamp,
     ) -> Result<SettleResponse, Unavailable> {
-        self.0.settle(payment, Some(key.as_bytes())).await
+        self.0.settle_since(payment, Some(key.as_bytes()), since).await
     }
 }

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use abi_core::Transfer;
+use abi_core::{Timestamp, Transfer};
 
 use super::{Answer, Charge, Denial, Goods, Paywall, Sale, Sold, Stage, Terms, Work, order::Order};
 use crate::{Echo, Unavailable, turns::Turn, wire::SettleResponse};
@@ -19,6 +19,7 @@ pub struct Checkout {
     pub(super) sale: Sale,
     pub(super) order: Order,
     pub(super) transfer: Transfer,
+    pub(super) opened_at: Timestamp,
     /// Whether an earlier attempt may have had the payment settled.
     pub(super) asked_before: bool,
     /// Whether the buyer holds a key, and so may be given the answer more than once.
@@ -122,7 +123,12 @@ impl Checkout {
             let pending = SettleResponse { transaction, ..Echo::of(payment).pending(None) };
             Denial::Unknown(pending.into())
         };
-        let response = match self.paywall.cashier.settle(payment, &settle_key.to_string()).await {
+        let response = match self
+            .paywall
+            .cashier
+            .settle(payment, &settle_key.to_string(), self.opened_at)
+            .await
+        {
             Ok(response) => response,
             Err(error @ Unavailable::RateLimited(_)) => return Err(error.into()),
             Err(error) => {
@@ -146,10 +152,15 @@ impl Checkout {
         Err(Denial::Declined(response.into()))
     }
 
-    /// After a conflict the reservation stays, since it serves whoever won.
+    /// If another request has won this very sale, the reservation stays, since it serves that one.
     async fn save_or_release(&mut self, answer: Option<&Answer>) -> Result<(), Denial> {
         let saved = self.paywall.save(&mut self.sale, answer).await;
-        if matches!(saved, Err(Denial::Unavailable(_))) {
+        let is_needed = match saved {
+            Ok(()) => true,
+            Err(Denial::InUse) => !matches!(self.paywall.store.sale(self.sale.id).await, Ok(None)),
+            Err(_) => false,
+        };
+        if !is_needed {
             self.paywall.cashier.release(&self.order.payment).await;
         }
         saved

@@ -44,12 +44,15 @@ impl<R> Sold<R> {
     pub async fn deliver(self) -> Result<(Goods<R>, Option<HeaderMap>), Denial> {
         let Some((mut paid, receipt)) = self.paid else { return Ok((self.goods, None)) };
         if paid.sale.stage != Stage::Delivered {
-            paid.sale.stage = Stage::Delivered;
-            let marked = paid.paywall.save(&mut paid.sale, None).await;
-            // The mark only keeps others from a stored answer. The request that ran the work is
-            // the buyer's own.
-            if !paid.may_repeat && matches!(self.goods, Goods::Stored(_)) {
-                marked?;
+            let was_open = std::mem::replace(&mut paid.sale.stage, Stage::Delivered) == Stage::Open;
+            match paid.paywall.save(&mut paid.sale, None).await {
+                // Another replica is making this answer again, and will deliver that one.
+                Err(Denial::InUse) if was_open => return Err(Denial::InUse),
+                // The request that ran the work is the buyer's own, and so is one with a key.
+                Err(denial) if !paid.may_repeat && matches!(self.goods, Goods::Stored(_)) => {
+                    return Err(denial);
+                }
+                _ => {}
             }
         }
         Ok((self.goods, Some(receipt_headers(&receipt))))

@@ -77,6 +77,7 @@ impl Paywall {
         Ok(Checkout {
             paywall: self.clone(),
             terms: terms.clone(),
+            opened_at: self.clock.now(),
             asked_before: sale.charge == Charge::Asked,
             may_repeat: purchase.has_key_to(&sale),
             sale,

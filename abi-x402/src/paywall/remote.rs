@@ -210,6 +210,7 @@ impl Cashier for RemoteFacilitator {
         &self,
         payment: &FacilitatorRequest,
         key: &str,
+        _: Timestamp,
     ) -> Result<SettleResponse, Unavailable> {
         let mut bound = payment.clone();
         let extra = bound.payment_requirements.extra.get_or_insert_default();

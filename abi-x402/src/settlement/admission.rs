@@ -49,6 +49,8 @@ pub(super) struct Order<'a> {
     pub(super) id: ProofId,
     pub(super) transfer: &'a Arc<Transfer>,
     pub(super) purpose: &'a Purpose,
+    /// When it was presented. A release after that has answered it.
+    pub(super) since: Timestamp,
 }
 
 /// What is known of a payment that was not refused.
@@ -86,7 +88,8 @@ impl Desk {
     ) -> Result<Examined, Error> {
         let transfer = order.transfer;
         let signer = self.chain.authenticate(transfer)?;
-        let is_standing = |known: &Settlement| known.status != Status::Released;
+        let is_standing =
+            |it: &Settlement| it.status != Status::Released || it.deadline > order.since;
         let is_held = self.holds.lock().has(order.id, transfer);
         if is_held && let Some(known) = self.recall(order).await?.filter(is_standing) {
             return Ok(Examined::Known(known));
@@ -179,7 +182,7 @@ impl Desk {
         Payable { query, finding, version }: Payable,
         reserve_until: Option<Timestamp>,
     ) -> Result<(Settlement, Result<Commit, Unavailable>), Error> {
-        let (Order { id, transfer, purpose }, now) = (*order, self.now());
+        let (Order { id, transfer, purpose, .. }, now) = (*order, self.now());
         self.wake_market.notify_one();
         {
             // One admission at a time, so that two payments never count the same money.
@@ -210,7 +213,7 @@ impl Desk {
             booked: false,
             report_key: None,
         };
-        let plan = finding.verdict?.filter(|_| reserve_until.is_none());
+        let plan = finding.verdict?.filter(|_| reserve_until.is_none() && self.sends());
         let accepted = match reserve_until {
             Some(until) => blank.reserved(until),
             None => blank.queued(plan.is_some(), now),
@@ -228,7 +231,7 @@ impl Desk {
         let finding = self.inspect(self.query(&reserved.transfer, Need::Plan)).await;
         let now = self.now();
         let plan = finding.ok().and_then(|finding| finding.verdict.ok().flatten());
-        let plan = plan.filter(|_| !reserved.transfer.is_expired_at(now));
+        let plan = plan.filter(|_| self.sends() && !reserved.transfer.is_expired_at(now));
         let (step, queued) = Step::one(reserved, reserved.queued(plan.is_some(), now), plan, now);
         (queued, self.write(step).await)
     }

@@ -2,7 +2,10 @@
 
 use std::{
     collections::{BTreeMap, VecDeque},
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
@@ -12,7 +15,7 @@ use abi_core::{
 };
 use futures_util::{FutureExt, future::BoxFuture};
 use parking_lot::Mutex;
-use tokio::sync::{Notify, Semaphore, mpsc, watch};
+use tokio::sync::{Notify, Semaphore, mpsc};
 
 use super::{
     Config, Settlement, Store,
@@ -33,6 +36,8 @@ const FINDS: Pace = Pace { eager: 2, most: 2, size: 1024 };
 const KEY_INSPECTIONS: Pace = Pace { eager: 4, most: 16, size: 512 };
 const WALLET_INSPECTIONS: Pace = Pace { eager: 4, most: 4, size: 64 };
 const BUSY_REFRESH: Duration = Duration::from_secs(1);
+/// How often a replica reads what the others have spent and settled.
+const CATCH_UP_EVERY: Duration = Duration::from_secs(30);
 const IDLE_REFRESH: Duration = Duration::from_secs(9);
 
 type Inspections = Batcher<Query, Result<Finding, ChainError>>;
@@ -54,7 +59,9 @@ pub(super) struct Desk {
     /// Blocks that prove payments and are not final, and whether each has been seen to be canonical.
     pub(super) unfinal: Mutex<BTreeMap<Block, bool>>,
     pub(super) traces: Semaphore,
-    pub(super) wake_lanes: watch::Sender<()>,
+    /// With none, this replica only accepts payments, and another sends them.
+    pub(super) running_lanes: AtomicUsize,
+    pub(super) wake_lanes: Notify,
     pub(super) wake_reviewer: Notify,
     pub(super) wake_market: Notify,
     finds: Batcher<ProofId, Result<Option<Settlement>, StoreError>>,
@@ -86,6 +93,11 @@ impl Desk {
         let desk = Arc::new(Self {
             market: Mutex::new(Market::new(status, config.budget(&network), spent, now)),
             unfinal: Mutex::new(unfinal.into_iter().map(|block| (block, false)).collect()),
+            running_lanes: AtomicUsize::new(if store.leases().is_some() {
+                0
+            } else {
+                senders.len()
+            }),
             network,
             chain,
             store,
@@ -97,7 +109,7 @@ impl Desk {
             outbox: Mutex::default(),
             drafting: tokio::sync::Mutex::default(),
             traces: Semaphore::new(TRACES_AT_ONCE),
-            wake_lanes: watch::Sender::default(),
+            wake_lanes: Notify::new(),
             wake_reviewer: Notify::new(),
             wake_market: Notify::new(),
             finds,
@@ -137,6 +149,29 @@ impl Desk {
         self.clock.now()
     }
 
+    pub(super) fn is_shared(&self) -> bool {
+        self.store.leases().is_some()
+    }
+
+    pub(super) fn sends(&self) -> bool {
+        self.running_lanes.load(Relaxed) > 0
+    }
+
+    /// Learns from the store what other replicas have done.
+    pub(super) async fn catch_up(&self, with_blocks: bool) -> Result<(), StoreError> {
+        let now = self.now();
+        if self.market.lock().has_budget() {
+            let spent = self.store.gas_spent(&self.network, start_of_day(now)).await?;
+            self.market.lock().spent_at_least(spent, now);
+        }
+        if with_blocks {
+            for block in self.store.unfinal_blocks(&self.network).await? {
+                self.unfinal.lock().entry(block).or_insert(false);
+            }
+        }
+        Ok(())
+    }
+
     pub(super) async fn find(&self, id: ProofId) -> Result<Option<Settlement>, Unavailable> {
         Ok(self.finds.ask(id).await??)
     }
@@ -158,17 +193,21 @@ impl Desk {
     pub(super) async fn refresh_market(&self) -> Result<chain::Status, ChainError> {
         let status = self.chain.status().await?;
         self.market.lock().update(status.clone(), self.now());
-        self.wake_lanes.send_replace(());
+        self.wake_lanes.notify_waiters();
         Ok(status)
     }
 
     async fn run_market(self: Arc<Self>) {
-        let mut anchor = None;
+        let (mut anchor, mut caught_up_at) = (None, self.now());
         loop {
             self.clock.sleep(BUSY_REFRESH).await;
             self.holds.lock().sweep(self.now());
             if self.holds.lock().count() == 0 {
                 self.clock.timeout(IDLE_REFRESH, self.wake_market.notified()).await;
+            }
+            if self.is_shared() && self.now().since(caught_up_at) >= CATCH_UP_EVERY {
+                caught_up_at = self.now();
+                let _ = self.catch_up(self.sends()).await;
             }
             let refreshed =
                 async { self.follow_blocks(self.refresh_market().await?, &mut anchor).await };

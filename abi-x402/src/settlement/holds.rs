@@ -1,6 +1,9 @@
 //! What each payer's accepted payments will take from a balance that the chain still shows whole.
 
-use std::{collections::HashMap, time::Duration};
+use std::{
+    collections::{BTreeMap, HashMap},
+    time::Duration,
+};
 
 use abi_core::{
     Account, Amount, ProofId, Timestamp, Transfer,
@@ -18,7 +21,8 @@ pub(super) struct Holds {
 
 #[derive(Default)]
 struct Payer {
-    holds: HashMap<ProofId, Hold>,
+    /// Ordered, so that a run can be replayed.
+    holds: BTreeMap<ProofId, Hold>,
     held: Amount,
     debits: Vec<Debit>,
 }
@@ -107,7 +111,7 @@ impl Holds {
 
     pub(super) fn sweep(&mut self, now: Timestamp) {
         self.payers.retain(|_, payer| {
-            for (_, hold) in payer.holds.extract_if(|_, hold| hold.until < now) {
+            for (_, hold) in payer.holds.extract_if(.., |_, hold| hold.until < now) {
                 payer.held = payer.held.saturating_sub(hold.query.transfer.amount);
                 self.count -= 1;
             }

@@ -93,6 +93,14 @@ impl Market {
         self.day = start_of_day(now);
     }
 
+    pub(super) fn has_budget(&self) -> bool {
+        self.budget.is_some()
+    }
+
+    pub(super) fn spent_at_least(&mut self, total: Amount, now: Timestamp) {
+        self.spend(total.saturating_sub(self.spent_today(now)), now);
+    }
+
     /// The price to offer, and the most that the sender's next transactions may cost.
     pub(super) fn allowance(
         &self,

@@ -5,6 +5,7 @@
 //! from its receipt. Whatever a receipt does not prove goes to a *review*, which asks the chain.
 
 mod admission;
+mod audit;
 mod batcher;
 mod config;
 #[cfg(feature = "conformance")]
@@ -24,6 +25,7 @@ mod waiters;
 mod write;
 
 pub(crate) use admission::EXPIRY_MARGIN;
+pub use audit::{Audit, Discrepancy, audit};
 pub use config::Config;
 pub use market::Health;
 pub use record::{Purpose, Settlement, Status};

@@ -75,7 +75,8 @@ pub struct Settlement {
     pub block: Option<Block>,
     /// When it was accepted.
     pub accepted_at: Timestamp,
-    /// When a reservation lapses, or when a payment that has never been sent is given up.
+    /// When a reservation lapses, or when a payment that has never been sent is given up. Once
+    /// it has been given up, when that was.
     pub deadline: Timestamp,
     /// When to ask the chain about it, unless something happens first.
     pub review_at: Option<Timestamp>,

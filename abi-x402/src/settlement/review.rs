@@ -2,28 +2,39 @@
 
 use std::{sync::Arc, time::Duration};
 
-use abi_core::{Refusal, chain::Need};
+use abi_core::{Refusal, Timestamp, chain::Need};
 use futures_util::{StreamExt, stream};
 
 use super::{Settlement, Status, desk::Desk, rules::Evidence};
 use crate::Unavailable;
 
 const INTERVAL: Duration = Duration::from_millis(500);
+const SHARED_BUSY: Duration = Duration::from_millis(10);
+const SHARED_IDLE: Duration = Duration::from_millis(100);
 const REVIEWS_AT_ONCE: usize = 512;
 /// Searches of the logs are heavy on a node.
 pub(super) const TRACES_AT_ONCE: usize = 8;
 
 impl Desk {
     pub(super) async fn run_reviewer(self: Arc<Self>) {
+        let mut busy_at = Timestamp(0);
         loop {
-            match self.review_due().await {
+            // Whoever judges a queued payment must send it.
+            let reviewed = if self.sends() { self.review_due().await } else { Ok(0) };
+            match reviewed {
+                Ok(0) => {}
                 Ok(REVIEWS_AT_ONCE) => continue,
-                Ok(_) => {}
+                Ok(_) => busy_at = self.now(),
                 Err(error) => {
                     tracing::warn!(network = %self.network, %error, "could not review payments");
                 }
             }
-            self.clock.timeout(INTERVAL, self.wake_reviewer.notified()).await;
+            // What other replicas accept shows only in the store.
+            let pause = match self.is_shared() && self.sends() {
+                true => (self.now().since(busy_at) / 8).clamp(SHARED_BUSY, SHARED_IDLE),
+                false => INTERVAL,
+            };
+            self.clock.timeout(pause, self.wake_reviewer.notified()).await;
         }
     }
 

@@ -106,7 +106,7 @@ impl Settlement {
             (true, true) => Status::Reversed,
         };
         let review_at = self.is_exposed().then(|| now + WATCH_INTERVAL);
-        Self { reason: Some(reason), booked: false, ..self.with(status, review_at) }
+        Self { reason: Some(reason), booked: false, deadline: now, ..self.with(status, review_at) }
     }
 
     /// The next state of a queued, sent, failed or reversed payment, and the plan to send it by.

@@ -107,15 +107,15 @@ impl Settler {
     }
 
     /// Sets the amount aside from the payer's balance until `until`, without sending anything.
-    /// Follow it with [`Settler::settle`] or [`Settler::release`].
+    /// Follow it with [`Settler::settle_since`] or [`Settler::release`].
     pub async fn reserve(
         &self,
         transfer: &Arc<Transfer>,
         purpose: &Purpose,
         until: Timestamp,
     ) -> Result<(), Error> {
-        let (desk, order) = self.order(transfer, purpose)?;
         loop {
+            let (desk, order) = self.order(transfer, purpose)?;
             match desk.examine(&order, Need::Verdict, until).await? {
                 Examined::Payable(payable) => {
                     let admitted = desk.admit(&order, payable, Some(until)).await?;
@@ -155,8 +155,19 @@ impl Settler {
         transfer: &Arc<Transfer>,
         purpose: &Purpose,
     ) -> Result<Settlement, Error> {
+        self.settle_since(transfer, purpose, self.clock.now()).await
+    }
+
+    /// Settles what was reserved at `since`. If the reservation has been released since then, it
+    /// comes back released: whoever was told that it is unpaid is not charged after all.
+    pub async fn settle_since(
+        &self,
+        transfer: &Arc<Transfer>,
+        purpose: &Purpose,
+        since: Timestamp,
+    ) -> Result<Settlement, Error> {
         let deadline = self.deadline();
-        let mut ticket = self.submit(transfer, purpose).await?;
+        let mut ticket = self.submit(transfer, purpose, since).await?;
         ticket.wait(deadline).await;
         Ok(ticket.settlement)
     }
@@ -166,14 +177,15 @@ impl Settler {
         self.clock.now() + self.patience
     }
 
-    /// The first half of [`Settler::settle`].
+    /// The first half of [`Settler::settle_since`].
     pub(crate) async fn submit(
         &self,
         transfer: &Arc<Transfer>,
         purpose: &Purpose,
+        since: Timestamp,
     ) -> Result<Ticket<'_>, Error> {
         let (desk, order) = self.order(transfer, purpose)?;
-        desk.enqueue(&order).await
+        desk.enqueue(&Order { since, ..order }).await
     }
 
     /// What became of a proof. A payment that failed and could still go through is checked again.
@@ -203,7 +215,7 @@ impl Settler {
         if !desk.chain.assets().iter().any(|asset| asset.address == transfer.asset) {
             return Err(Refusal::Asset);
         }
-        Ok((desk, Order { id: transfer.id(), transfer, purpose }))
+        Ok((desk, Order { id: transfer.id(), transfer, purpose, since: self.clock.now() }))
     }
 }
 

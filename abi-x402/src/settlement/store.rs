@@ -1,7 +1,7 @@
 //! What the settler keeps.
 
 use abi_core::{
-    Account, Amount, Commit, Network, ProofId, StoreError, Timestamp,
+    Account, Amount, Commit, Lease, Leases, Network, ProofId, StoreError, Timestamp,
     chain::{Block, SignedTransaction},
     ledger::Entry,
 };
@@ -18,6 +18,14 @@ use super::Settlement;
 pub trait Store: Send + Sync + 'static {
     /// The settlement of each proof, in order.
     async fn find(&self, ids: &[ProofId]) -> Result<Vec<Option<Settlement>>, StoreError>;
+
+    /// Every settlement past position `after`, in order of first storage, each with its position.
+    /// Start from 0.
+    async fn settlements(
+        &self,
+        after: u64,
+        limit: usize,
+    ) -> Result<Vec<(u64, Settlement)>, StoreError>;
 
     /// Makes all of `change` durable or, if one of its conditions fails, none of it.
     async fn commit(&self, change: &Change) -> Result<Commit, StoreError>;
@@ -79,6 +87,11 @@ pub trait Store: Send + Sync + 'static {
 
     /// Moves the consumer's cursor past `position`. It never moves back.
     async fn acknowledge(&self, consumer: &str, position: u64) -> Result<(), StoreError>;
+
+    /// Its leases, if several settlers may share it. With none, only one settler may use it at a time.
+    fn leases(&self) -> Option<&dyn Leases> {
+        None
+    }
 }
 
 /// One atomic step of the settler.
@@ -96,6 +109,8 @@ pub struct Change {
     pub entries: Vec<Entry>,
     /// Appended to the feed. Each is among `settlements`.
     pub announced: Vec<ProofId>,
+    /// Requires that this lease has not changed hands. Set only if the store has leases.
+    pub fence: Option<Lease>,
 }
 
 /// One sequence number of one sender. At most one transaction in it ever takes effect.

@@ -14,6 +14,10 @@ use crate::{Error, Unavailable};
 
 /// A caller also looks in the store this often, in case it was not told of an outcome.
 const POLL: Duration = Duration::from_secs(1);
+/// Where another replica sends, the store is all there is: the pause starts at this, and grows.
+const FIRST_POLL: Duration = Duration::from_millis(50);
+/// How long past its deadline a caller waits for a write that marks the success as its own.
+const MARK_WAIT: Duration = Duration::from_secs(10);
 
 /// A payment that is on its way, or past that.
 pub(crate) struct Ticket<'a> {
@@ -26,14 +30,19 @@ impl Ticket<'_> {
     /// Waits until the payment has an outcome, or until `deadline`.
     pub(crate) async fn wait(&mut self, deadline: Timestamp) {
         let Self { desk, waiter, settlement } = self;
+        let began = desk.now();
         while settlement.status.is_in_flight() && desk.now() < deadline {
-            let pause = POLL.min(deadline.since(desk.now()));
+            let pause = if desk.sends() { POLL } else { desk.now().since(began) / 4 };
+            let pause = pause.clamp(FIRST_POLL, POLL).min(deadline.since(desk.now()));
             let newer =
                 match desk.clock.timeout(pause, waiter.outcome_after(settlement.version)).await {
                     None => desk.find(settlement.id).await.ok().flatten(),
                     told => told,
                 };
             if let Some(newer) = newer.filter(|newer| newer.version > settlement.version) {
+                if !newer.status.is_in_flight() {
+                    desk.track_hold(&newer);
+                }
                 *settlement = newer;
             }
         }
@@ -47,6 +56,9 @@ impl Ticket<'_> {
     ) -> Result<(), Unavailable> {
         self.waiter.will_report(key);
         self.wait(deadline).await;
+        if self.waiter.withdraw() {
+            self.wait(deadline + MARK_WAIT).await;
+        }
         let Self { desk, settlement, .. } = self;
         while settlement.status.is_paid() && settlement.report_key.is_none() {
             let marked = Settlement { report_key: Some(key), ..settlement.clone() };

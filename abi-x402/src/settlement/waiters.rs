@@ -14,7 +14,8 @@ pub(super) struct Waiters(Mutex<HashMap<ProofId, Vec<Arc<Seat>>>>);
 #[derive(Default)]
 struct Seat {
     outcome: Mutex<Option<Settlement>>,
-    report_key: Mutex<Option<B256>>,
+    /// The caller's key, and whether a write has taken it.
+    report_key: Mutex<Option<(B256, bool)>>,
     waker: AtomicWaker,
 }
 
@@ -41,14 +42,24 @@ impl Waiters {
 
     /// The key of a caller who is waiting to report this payment's success.
     pub(super) fn report_key(&self, id: ProofId) -> Option<B256> {
-        self.0.lock().get(&id)?.iter().find_map(|seat| *seat.report_key.lock())
+        self.0.lock().get(&id)?.iter().find_map(|seat| {
+            let mut offer = seat.report_key.lock();
+            let (key, is_taken) = offer.as_mut()?;
+            *is_taken = true;
+            Some(*key)
+        })
     }
 }
 
 impl Waiter<'_> {
     /// While this waits, the write that proves the payment may also mark it as reported to `key`.
     pub(super) fn will_report(&self, key: B256) {
-        *self.seat.report_key.lock() = Some(key);
+        *self.seat.report_key.lock() = Some((key, false));
+    }
+
+    /// Ends that, and says whether a write has taken the key already.
+    pub(super) fn withdraw(&self) -> bool {
+        self.seat.report_key.lock().take().is_some_and(|(_, is_taken)| is_taken)
     }
 
     /// The first outcome that is newer than `version`.

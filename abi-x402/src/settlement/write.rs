@@ -8,7 +8,7 @@ use abi_core::{
     ledger::{Entry, EntryKind},
 };
 use futures_util::{StreamExt, stream};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{OwnedRwLockReadGuard, mpsc, oneshot};
 
 use super::{Change, Settlement, Status, desk::Desk};
 use crate::Unavailable;
@@ -27,6 +27,8 @@ pub(super) struct Ready {
 pub(super) struct Step {
     pub(super) change: Change,
     ready: Vec<Ready>,
+    /// Held until the write has ended, even if whoever began it is gone.
+    pub(super) guard: Option<OwnedRwLockReadGuard<()>>,
 }
 
 pub(super) struct Write {
@@ -103,7 +105,7 @@ impl Desk {
             .await;
     }
 
-    fn act_on(&self, Step { change, ready }: Step) {
+    fn act_on(&self, Step { change, ready, .. }: Step) {
         let now = self.now();
         for entry in &change.entries {
             match entry.kind {
@@ -132,7 +134,8 @@ impl Desk {
         }
         if !ready.is_empty() {
             self.outbox.lock().extend(ready);
-            self.wake_lanes.send_replace(());
+            self.wake_market.notify_one();
+            self.wake_lanes.notify_waiters();
         }
     }
 

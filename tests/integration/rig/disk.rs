@@ -1,16 +1,28 @@
-//! SQLite, with faults on demand.
+//! A real database with faults on demand, and with the test's clock as its own.
 
 use std::sync::Arc;
 
-use abi_core::{Commit, StoreError, async_trait};
+use abi_core::{Clock, Commit, StoreError, async_trait};
+use abi_store_postgres::PostgresStore;
 use abi_store_sql::{Dialect, Driver, Row, SqlStore, Statement, Step};
 use abi_store_sqlite::{Sqlite, SqliteStore};
 use parking_lot::Mutex;
 
-use super::time::in_no_time;
+use super::{
+    postgres,
+    time::{TestClock, in_no_time},
+};
 
+enum Database {
+    Sqlite(SqliteStore),
+    Postgres(PostgresStore),
+}
+
+/// One replica's way to the database.
 pub(crate) struct Disk {
-    sqlite: SqliteStore,
+    database: Arc<Database>,
+    is_shared: bool,
+    clock: TestClock,
     fault: Mutex<Option<DiskFault>>,
 }
 
@@ -22,10 +34,36 @@ pub(crate) enum DiskFault {
     Write { after: usize, applied: bool },
 }
 
+/// Leaves a gap where a statement asks for the time, which [`set_time`] fills.
+pub(crate) const TEST_DIALECT: Dialect = Dialect { now: "{test_now}", ..Sqlite::DIALECT };
+
+pub(crate) fn set_time(script: &mut [Step], clock: TestClock) {
+    for Step { statement, .. } in
+        script.iter_mut().filter(|it| it.statement.sql.contains("{test_now}"))
+    {
+        statement.sql = statement.sql.replace("{test_now}", &clock.now().0.to_string()).into();
+    }
+}
+
 impl Disk {
-    pub(crate) async fn store() -> Arc<SqlStore<Self>> {
-        let sqlite = in_no_time(abi_store_sqlite::temporary()).await.unwrap();
-        Arc::new(SqlStore::open(Self { sqlite, fault: Mutex::default() }).await.unwrap())
+    /// An empty store. On SQLite it offers leases only if it `is_shared`.
+    pub(crate) async fn store(clock: TestClock, is_shared: bool) -> Arc<SqlStore<Self>> {
+        let database = match postgres::url() {
+            Some(url) => Database::Postgres(
+                in_no_time(postgres::open(&url, &postgres::fresh_schema())).await,
+            ),
+            None => Database::Sqlite(in_no_time(abi_store_sqlite::temporary()).await.unwrap()),
+        };
+        let is_shared = is_shared || postgres::url().is_some();
+        Self { database: Arc::new(database), is_shared, clock, fault: Mutex::default() }
+            .another()
+            .await
+    }
+
+    /// The same database, with faults of its own.
+    pub(crate) async fn another(&self) -> Arc<SqlStore<Self>> {
+        let disk = Self { database: self.database.clone(), fault: Mutex::default(), ..*self };
+        Arc::new(SqlStore::open_to_read(disk).await.unwrap())
     }
 
     /// Returns the fault that was still to come.
@@ -51,27 +89,40 @@ impl Disk {
     }
 }
 
-fn failure() -> StoreError {
+pub(crate) fn failure() -> StoreError {
     StoreError::Unavailable("the disk at /secret/path failed".into())
 }
 
 #[async_trait]
 impl Driver for Disk {
-    const DIALECT: Dialect = Sqlite::DIALECT;
+    const DIALECT: Dialect = TEST_DIALECT;
+
+    fn is_shared(&self) -> bool {
+        self.is_shared
+    }
 
     async fn read(&self, query: Statement) -> Result<Vec<Vec<Row>>, StoreError> {
         if matches!(*self.fault.lock(), Some(DiskFault::Down)) {
             return Err(failure());
         }
-        in_no_time(self.sqlite.driver().read(query)).await
+        in_no_time(match &*self.database {
+            Database::Sqlite(store) => store.driver().read(query),
+            Database::Postgres(store) => store.driver().read(query),
+        })
+        .await
     }
 
-    async fn write(&self, script: Vec<Step>) -> Result<Commit, StoreError> {
+    async fn write(&self, mut script: Vec<Step>) -> Result<Commit, StoreError> {
         let (happens, says_so) = self.fate();
         if !happens {
             return Err(failure());
         }
-        let outcome = in_no_time(self.sqlite.driver().write(script)).await;
+        set_time(&mut script, self.clock);
+        let outcome = in_no_time(match &*self.database {
+            Database::Sqlite(store) => store.driver().write(script),
+            Database::Postgres(store) => store.driver().write(script),
+        })
+        .await;
         if says_so { outcome } else { Err(failure()) }
     }
 }

@@ -1,9 +1,11 @@
 //! A chain, a database and a facilitator, each of which can be made to fail.
 
 mod client;
-mod disk;
+pub(crate) mod disk;
 pub(crate) mod node;
 mod payments;
+pub(crate) mod postgres;
+pub(crate) mod process;
 mod shop;
 mod time;
 
@@ -38,11 +40,12 @@ pub(crate) struct Plan {
     pub(crate) setup: Setup,
     pub(crate) evm: fn(&mut EvmConfig),
     pub(crate) app: fn(Builder) -> Builder,
+    pub(crate) is_shared: bool,
 }
 
 impl Plan {
     pub(crate) fn usdg() -> Self {
-        Self { setup: Setup::usdg(), evm: |_| {}, app: Builder::no_rate_limit }
+        Self { setup: Setup::usdg(), evm: |_| {}, app: Builder::no_rate_limit, is_shared: false }
     }
 
     pub(crate) fn usdc() -> Self {
@@ -52,11 +55,18 @@ impl Plan {
     pub(crate) async fn start(self) -> Rig {
         let clock = TestClock::new();
         let devnet = node::start(self.setup.clone(), clock).await;
-        let (faults, store) = (Faults::new(devnet.transport()), Disk::store().await);
+        let store = Disk::store(clock, self.is_shared).await;
+        self.start_on(devnet, store, clock).await
+    }
+
+    async fn start_on(self, devnet: Devnet, store: Arc<SqlStore<Disk>>, clock: TestClock) -> Rig {
+        let faults = Faults::new(devnet.transport());
         let app = self.build(&devnet, &faults, &store, clock).await;
-        faults.reset_counts();
         let (router, facilitator, workers) =
             (app.router, app.facilitator, tokio::spawn(app.workers));
+        // Lets it take the relayer's lease.
+        tokio::time::sleep(std::time::Duration::from_millis(10)).await;
+        faults.reset_counts();
         Rig { devnet, faults, store, clock, router, facilitator, workers, plan: self }
     }
 
@@ -78,6 +88,10 @@ impl Plan {
 pub(crate) fn evm_config(devnet: &Devnet) -> EvmConfig {
     let relayer = LocalKey::from_bytes(test_key(RELAYER)).unwrap();
     EvmConfig::new(devnet.url(), devnet.token().address, relayer)
+}
+
+pub(crate) async fn connect(devnet: &Devnet, clock: TestClock) -> EvmChain {
+    EvmChain::connect(evm_config(devnet), devnet.transport(), Arc::new(clock)).await.unwrap()
 }
 
 pub(crate) struct Rig {
@@ -105,6 +119,12 @@ impl Rig {
 
     pub(crate) async fn usdc() -> Self {
         Plan::usdc().start().await
+    }
+
+    /// Another process on the same chain and database.
+    pub(crate) async fn replica(&self) -> Self {
+        let store = self.store.driver().another().await;
+        self.plan.clone().start_on(self.devnet.clone(), store, self.clock).await
     }
 
     /// Stops the workers wherever they are.

@@ -17,7 +17,10 @@ pub(crate) struct TestClock {
 
 impl TestClock {
     pub(crate) fn new() -> Self {
-        let start = Timestamp(0) + SystemTime::UNIX_EPOCH.elapsed().unwrap();
+        Self::starting_at(Timestamp(0) + SystemTime::UNIX_EPOCH.elapsed().unwrap())
+    }
+
+    pub(crate) fn starting_at(start: Timestamp) -> Self {
         Self { start, began: Instant::now() }
     }
 }

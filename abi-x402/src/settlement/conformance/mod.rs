@@ -10,6 +10,7 @@
 
 mod books;
 mod fixture;
+mod leases;
 mod queries;
 mod writes;
 
@@ -46,11 +47,14 @@ pub async fn run(store: &dyn Store) {
         writes::one_racing_dispatch_wins,
         writes::a_dropped_write_is_whole_or_absent,
         queries::find_answers_in_order,
+        queries::settlements_are_paged_in_order,
         queries::due_is_by_review_time,
         queries::in_flight_is_by_acceptance,
         queries::reversed_is_newest_first,
         queries::unfinal_blocks_are_distinct_and_ordered,
         queries::settled_in_tells_forks_apart,
         queries::dispatches_are_one_senders_in_order,
+        leases::a_lease_has_one_holder_until_it_lapses,
+        leases::an_old_lease_fences_its_writes_off,
     }
 }

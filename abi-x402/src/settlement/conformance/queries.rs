@@ -15,6 +15,21 @@ pub(super) async fn find_answers_in_order(case: Case<'_>) {
     case.same(case.store.find(&[]).await, Ok(vec![]), "no ids");
 }
 
+pub(super) async fn settlements_are_paged_in_order(case: Case<'_>) {
+    let earlier = case.store.settlements(0, ALL).await.unwrap();
+    let start = earlier.last().map_or(0, |(position, _)| *position);
+    let mut all = [7, 3, 5].map(|number| case.queued(number));
+    case.put(&all).await;
+    all[0] = next(&all[0], Status::Sent);
+    case.put(&all[..1]).await;
+
+    let first = case.store.settlements(start, 2).await.unwrap();
+    case.same(first.len(), 2, "the number under a limit");
+    let rest = case.store.settlements(first[1].0, ALL).await.unwrap();
+    let found: Vec<_> = first.into_iter().chain(rest).map(|(_, it)| it).collect();
+    case.same(found, all.to_vec(), "two pages");
+}
+
 pub(super) async fn due_is_by_review_time(case: Case<'_>) {
     let due = |now, limit| case.store.due(&case.network, Timestamp(now), limit);
     let at = |time| Settlement { review_at: Some(Timestamp(time)), ..case.queued(time) };

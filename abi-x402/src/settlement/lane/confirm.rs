@@ -104,7 +104,7 @@ impl Lane {
             }
             step.change.closed.push(slot.clone());
             let paid = step.change.settlements.iter().filter(|new| new.status.is_paid()).count();
-            if desk.write(step).await? == Commit::Applied {
+            if self.write(step).await? == Commit::Applied {
                 tracing::info!(
                     network = %desk.network,
                     transaction = %end.map_or(first_hash, |receipt| receipt.transaction),
@@ -114,7 +114,7 @@ impl Lane {
                     "a transaction ended"
                 );
                 self.edit_window(|window| drop(window.slots.remove(&slot.sequence)));
-                desk.wake_lanes.send_replace(());
+                desk.wake_lanes.notify_waiters();
                 return Ok(());
             }
         }

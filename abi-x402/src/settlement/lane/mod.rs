@@ -4,13 +4,14 @@ mod confirm;
 mod repair;
 mod rhythm;
 mod send;
+mod tenure;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use abi_core::{Account, Amount, Commit, StoreError, Timestamp, chain::Broadcast};
+use abi_core::{Account, Amount, Commit, Lease, StoreError, Timestamp, chain::Broadcast};
 use futures_util::future::try_join;
 use parking_lot::Mutex;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, RwLock};
 
 use super::{Dispatch, Settlement, Slot, desk::Desk, write::Step};
 use crate::Unavailable;
@@ -22,6 +23,10 @@ const RESTART_PAUSE: Duration = Duration::from_millis(250);
 pub(super) struct Lane {
     desk: Arc<Desk>,
     sender: Account,
+    /// Fences its writes, while it holds one.
+    lease: Mutex<Option<Lease>>,
+    /// Shared by its writes in progress.
+    writing: Arc<RwLock<()>>,
     window: Mutex<Window>,
     dispatched: Notify,
 }
@@ -70,10 +75,30 @@ impl From<StoreError> for Stale {
 
 impl Lane {
     pub(super) fn new(desk: Arc<Desk>, sender: Account) -> Self {
-        Self { desk, sender, window: Mutex::default(), dispatched: Notify::new() }
+        Self {
+            desk,
+            sender,
+            lease: Mutex::default(),
+            writing: Arc::default(),
+            window: Mutex::default(),
+            dispatched: Notify::new(),
+        }
     }
 
     pub(super) async fn run(self) {
+        match self.desk.store.leases() {
+            Some(leases) => self.run_when_leased(leases).await,
+            None => self.work().await,
+        }
+    }
+
+    async fn write(&self, mut step: Step) -> Result<Commit, Unavailable> {
+        step.change.fence = self.lease.lock().clone();
+        step.guard = Some(self.writing.clone().read_owned().await);
+        self.desk.write(step).await
+    }
+
+    async fn work(&self) {
         loop {
             let running = async {
                 self.load().await?;
@@ -86,6 +111,7 @@ impl Lane {
     }
 
     async fn load(&self) -> Result<(), Stale> {
+        drop(self.writing.write().await);
         let dispatches = self.desk.store.dispatches(&self.desk.network, self.sender).await?;
         self.edit_window(|window| window.slots.clear());
         // They may never have been broadcast, so they are overdue at once.
@@ -141,7 +167,7 @@ impl Lane {
     async fn store(&self, step: Step) -> Result<Vec<Dispatch>, Stale> {
         let dispatches = step.change.dispatches.clone();
         let mut sent = step.change.settlements.clone().into_iter();
-        if self.desk.write(step).await? == Commit::Conflict {
+        if self.write(step).await? == Commit::Conflict {
             return Err(Stale::Conflict);
         }
         for dispatch in &dispatches {

@@ -25,16 +25,15 @@ const BROADCAST_WAIT: Duration = Duration::from_secs(1);
 
 impl Lane {
     pub(super) async fn keep_sending(&self) -> Result<Infallible, Stale> {
-        let mut wake = self.desk.wake_lanes.subscribe();
         let mut rounds = FuturesUnordered::new();
         loop {
-            wake.mark_unchanged();
+            let wake = self.desk.wake_lanes.notified();
             // Whatever gathers during a broadcast leaves after it, unless it is a crowd.
             let has_quorum = self.desk.outbox.lock().len() >= rounds.len() * 2 * CROWD;
             let (step, taken) = if has_quorum { self.draft().await } else { Default::default() };
             if taken.is_empty() {
                 let round_ends = rounds.by_ref().chain(stream::pending()).into_future();
-                select(pin!(wake.changed()), round_ends).await;
+                select(pin!(wake), round_ends).await;
                 continue;
             }
             let dispatches = match self.store(step).await {

@@ -1,0 +1,55 @@
+//! Opens whichever database a setting names.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use abi_x402::settlement::Store;
+use anyhow::{Result, bail, ensure};
+
+pub(crate) enum Database {
+    Sqlite(PathBuf),
+    Postgres { url: String, schema: Option<String> },
+}
+
+impl Database {
+    /// A relative path starts from `directory`.
+    pub(crate) fn new(name: &str, schema: Option<String>, directory: &Path) -> Result<Self> {
+        match name.trim().split_once("://") {
+            None => {
+                ensure!(
+                    schema.is_none(),
+                    "db_schema is for PostgreSQL, and db names a SQLite file"
+                );
+                Ok(Self::Sqlite(directory.join(name)))
+            }
+            Some((scheme, rest))
+                if ["postgres", "postgresql"].contains(&&*scheme.to_ascii_lowercase()) =>
+            {
+                Ok(Self::Postgres { url: format!("postgres://{rest}"), schema })
+            }
+            Some(_) => bail!("db must be the path of a SQLite file, or a postgres:// URL"),
+        }
+    }
+
+    pub(crate) async fn open(&self) -> Result<Arc<dyn Store>> {
+        Ok(match self {
+            Self::Sqlite(path) => Arc::new(abi_store_sqlite::open(path).await?),
+            Self::Postgres { url, schema } => Arc::new(
+                abi_store_postgres::open(abi_store_postgres::pool(url)?, schema.as_deref()).await?,
+            ),
+        })
+    }
+
+    /// Opens it beside a running server, and creates or changes nothing.
+    pub(crate) async fn open_to_read(&self) -> Result<Arc<dyn Store>> {
+        Ok(match self {
+            Self::Sqlite(path) => Arc::new(abi_store_sqlite::open_to_read(path).await?),
+            Self::Postgres { url, schema } => {
+                let pool = abi_store_postgres::pool(url)?;
+                Arc::new(abi_store_postgres::open_to_read(pool, schema.as_deref()).await?)
+            }
+        })
+    }
+}

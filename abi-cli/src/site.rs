@@ -1,0 +1,64 @@
+//! The flags that say where the books and the chains are.
+
+use std::path::{Path, PathBuf};
+
+use abi_core::Address;
+use anyhow::Result;
+
+use crate::{
+    config::{Config, Network},
+    database::Database,
+};
+
+const DEFAULT_DB: &str = "abi.db";
+
+#[derive(clap::Args)]
+pub(crate) struct Books {
+    /// A TOML file, for several networks and for every other setting. Flags add to it or override it.
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// A SQLite file, or a postgres:// URL [default: abi.db].
+    #[arg(long, value_name = "FILE|URL", env = "ABI_DB", hide_env_values = true)]
+    db: Option<String>,
+    /// The PostgreSQL schema that holds abi's tables.
+    #[arg(long, value_name = "NAME")]
+    db_schema: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Site {
+    #[command(flatten)]
+    books: Books,
+    /// A JSON-RPC endpoint. Repeat it to name others of the same chain to fail over to.
+    #[arg(long, value_name = "URL", requires = "asset")]
+    rpc_url: Vec<String>,
+    /// The address of an EIP-3009 token on that chain. May be repeated.
+    #[arg(long, value_name = "ADDRESS", requires = "rpc_url", value_parser = address)]
+    asset: Vec<Address>,
+}
+
+pub(crate) fn address(text: &str) -> Result<Address, &'static str> {
+    text.trim().parse().map_err(|_| "write an address as 0x and 40 hex digits")
+}
+
+impl Books {
+    pub(crate) fn read(self) -> Result<(Config, Database)> {
+        let mut config = self.config.as_deref().map(Config::read).transpose()?.unwrap_or_default();
+        let schema = self.db_schema.or(config.db_schema.take());
+        let database = match (self.db, &config.db) {
+            (None, Some(db)) => Database::new(db, schema, &config.directory),
+            (db, _) => Database::new(db.as_deref().unwrap_or(DEFAULT_DB), schema, Path::new("")),
+        };
+        Ok((config, database?))
+    }
+}
+
+impl Site {
+    pub(crate) fn read(self) -> Result<(Config, Database)> {
+        let (mut config, database) = self.books.read()?;
+        if !self.rpc_url.is_empty() {
+            config.networks.push(Network::new(self.rpc_url, self.asset));
+        }
+        Ok((config, database))
+    }
+}

@@ -1,0 +1,55 @@
+//! `abi backup` and `abi audit`. Both may run beside a server.
+
+use std::{path::PathBuf, sync::Arc};
+
+use abi_chain::evm::{EvmChain, LocalKey};
+use abi_core::{B256, Chain};
+use abi_http::{HttpTransport, SystemClock};
+use abi_x402::settlement::{self, Audit};
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::{
+    database::Database,
+    site::{Books, Site},
+};
+
+#[derive(clap::Args)]
+pub(crate) struct Backup {
+    /// Where to put the copy. It must not exist.
+    path: PathBuf,
+    #[command(flatten)]
+    books: Books,
+}
+
+pub(crate) fn backup(Backup { path, books }: Backup) -> Result<()> {
+    let (_, Database::Sqlite(database)) = books.read()? else {
+        bail!("back PostgreSQL up with its own tools, such as pg_dump");
+    };
+    Ok(abi_store_sqlite::backup(database, path)?)
+}
+
+pub(crate) async fn audit(site: Site) -> Result<()> {
+    let (config, database) = site.read()?;
+    ensure!(!config.networks.is_empty(), "name the chain with --rpc-url and --asset, or --config");
+    let store = database.open_to_read().await?;
+    let mut chains = Vec::<Arc<dyn Chain>>::new();
+    for (network, position) in config.networks.into_iter().zip(1..) {
+        let connecting = async {
+            let mut evm = network.into_evm(&config.directory)?;
+            // An audit sends nothing, so it gets no key that matters.
+            evm.relayers.push(Arc::new(LocalKey::from_bytes(B256::with_last_byte(1))?));
+            anyhow::Ok(
+                EvmChain::connect(evm, Arc::new(HttpTransport::new()), Arc::new(SystemClock))
+                    .await?,
+            )
+        };
+        chains.push(Arc::new(connecting.await.with_context(|| format!("network {position}"))?));
+    }
+
+    let audit = settlement::audit(&*store, &chains).await?;
+    let Audit { proven, in_flight, discrepancies, .. } = &audit;
+    discrepancies.iter().for_each(|discrepancy| println!("{discrepancy}"));
+    println!("{proven} proven, {in_flight} in flight, {} discrepancies", discrepancies.len());
+    ensure!(audit.is_covered(), "the books claim money that could not be shown");
+    Ok(())
+}

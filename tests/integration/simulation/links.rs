@@ -1,0 +1,131 @@
+//! A replica's ways to the database and the node. Every call takes time on both sides of its
+//! effect, so a crash can fall between any two steps.
+
+use std::{collections::HashSet, sync::Arc, time::Duration};
+
+use abi_core::{
+    B256, Clock, Commit, StoreError, Timestamp, Transport, async_trait,
+    transport::{Exchange, TransportError},
+};
+use abi_store_sql::{Dialect, Driver, Row, Statement, Step, Value};
+use abi_store_sqlite::SqliteStore;
+use alloy_primitives::keccak256;
+use bytes::Bytes;
+use parking_lot::Mutex;
+use rand::{Rng, rngs::StdRng};
+use tokio::time::{Instant, sleep, sleep_until};
+
+use crate::rig::{SEND, TestClock, disk};
+
+/// What all replicas share, and what an observer sees of them.
+pub(super) struct World {
+    pub(super) clock: TestClock,
+    pub(super) dice: Mutex<StdRng>,
+    pub(super) sqlite: SqliteStore,
+    pub(super) is_shared: bool,
+    /// The share of calls that fail, before or after their effect.
+    pub(super) failure_rate: Mutex<f64>,
+    /// When each transaction was stored, and its bytes.
+    pub(super) stored: Mutex<Vec<(Timestamp, Bytes)>>,
+    /// When each was first broadcast, and its bytes.
+    pub(super) broadcast: Mutex<Vec<(Timestamp, Bytes)>>,
+    pub(super) sent_unstored: Mutex<HashSet<B256>>,
+}
+
+impl World {
+    pub(super) fn below(&self, end: u64) -> u64 {
+        self.dice.lock().random_range(0..end)
+    }
+
+    pub(super) fn chance(&self, probability: f64) -> bool {
+        self.dice.lock().random_bool(probability)
+    }
+
+    pub(super) async fn pause(&self, most_ms: u64) {
+        sleep(Duration::from_millis(1 + self.below(most_ms))).await;
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Link {
+    pub(super) world: Arc<World>,
+    pub(super) node: Arc<dyn Transport>,
+    pub(super) frozen_until: Arc<Mutex<Instant>>,
+}
+
+impl Link {
+    /// One way of a call. Returns whether it got through.
+    async fn travel(&self, most_ms: u64) -> bool {
+        let failure_rate = *self.world.failure_rate.lock();
+        let is_late = self.world.chance(failure_rate / 4.0);
+        self.world.pause(if is_late { 4000 } else { most_ms }).await;
+        let thaw = *self.frozen_until.lock();
+        sleep_until(thaw).await;
+        !self.world.chance(failure_rate)
+    }
+
+    /// SQLite's threads are waited for in place, so that they cannot change the order of events.
+    async fn on_disk<T>(
+        &self,
+        effect: impl Future<Output = Result<T, StoreError>>,
+    ) -> Result<T, StoreError> {
+        if !self.travel(5).await {
+            return Err(disk::failure());
+        }
+        let outcome = futures_executor::block_on(tokio::task::coop::unconstrained(effect));
+        if self.travel(5).await { outcome } else { Err(disk::failure()) }
+    }
+}
+
+#[async_trait]
+impl Driver for Link {
+    const DIALECT: Dialect = disk::TEST_DIALECT;
+
+    fn is_shared(&self) -> bool {
+        self.world.is_shared
+    }
+
+    async fn read(&self, query: Statement) -> Result<Vec<Vec<Row>>, StoreError> {
+        self.on_disk(self.world.sqlite.driver().read(query)).await
+    }
+
+    async fn write(&self, mut script: Vec<Step>) -> Result<Commit, StoreError> {
+        let World { clock, sqlite, stored, .. } = &*self.world;
+        let dispatches = script.iter().filter(|it| it.statement.sql.contains("INTO dispatches"));
+        let values = dispatches.flat_map(|it| it.statement.parameters.iter().flatten());
+        let blobs =
+            values.filter_map(|it| if let Value::Bytes(it) = it { Some(it.clone()) } else { None });
+        let blobs: Vec<_> = blobs.collect();
+        let writing = async {
+            disk::set_time(&mut script, *clock);
+            let commit = sqlite.driver().write(script).await.unwrap();
+            if commit == Commit::Applied {
+                stored.lock().extend(blobs.into_iter().map(|blob| (clock.now(), blob)));
+            }
+            Ok(commit)
+        };
+        self.on_disk(writing).await
+    }
+}
+
+#[async_trait]
+impl Transport for Link {
+    async fn send(&self, exchange: Exchange) -> Result<http::Response<Bytes>, TransportError> {
+        let call: serde_json::Value = serde_json::from_slice(exchange.request.body()).unwrap();
+        if call["method"] == SEND {
+            let raw = call["params"][0].as_str().unwrap().parse::<abi_core::Bytes>().unwrap().0;
+            let World { clock, stored, broadcast, sent_unstored, .. } = &*self.world;
+            if !stored.lock().iter().any(|(_, it)| *it == raw) {
+                sent_unstored.lock().insert(keccak256(&raw));
+            }
+            if !broadcast.lock().iter().any(|(_, it)| *it == raw) {
+                broadcast.lock().push((clock.now(), raw));
+            }
+        }
+        if !self.travel(40).await {
+            return Err(TransportError::Connect("lost".into()));
+        }
+        let reply = self.node.send(exchange).await;
+        if self.travel(40).await { reply } else { Err(TransportError::Timeout) }
+    }
+}

@@ -1,0 +1,219 @@
+//! One run: callers, replicas and a miner, half a minute of faults, and then calm.
+
+use std::{sync::Arc, time::Duration};
+
+use abi_chain::evm::{EvmChain, LocalKey};
+use abi_core::{B256, Clock, Timestamp, U256};
+use abi_devnet::{Devnet, Fault, Faults, Node, Setup, test_key};
+use abi_http::App;
+use abi_store_sql::SqlStore;
+use abi_x402::{Facilitator, wire::SettleResponse};
+use alloy_primitives::keccak256;
+use futures_util::future::{join, join_all};
+use parking_lot::Mutex;
+use rand::{SeedableRng, rngs::StdRng};
+use serde_json::json;
+use tokio::{
+    task::AbortHandle,
+    time::{Instant, timeout},
+};
+
+use super::{
+    links::{Link, World},
+    verdict::{self, Heard},
+};
+use crate::rig::*;
+
+const START: Timestamp = Timestamp(1_800_000_000_000);
+const STORM: Duration = Duration::from_secs(30);
+const PAYERS: [usize; 4] = [0, 1, 20, 21];
+
+struct Replica {
+    link: Link,
+    faults: Faults,
+    /// Its facilitator and every task of its process, while it is up.
+    process: Mutex<Option<(Facilitator, Vec<AbortHandle>)>>,
+}
+
+struct Storm {
+    world: Arc<World>,
+    devnet: Devnet,
+    replicas: Vec<Replica>,
+    has_two_keys: bool,
+    payments: Vec<Payment>,
+}
+
+pub(super) async fn run(seed: u64) -> Vec<(Timestamp, B256)> {
+    let storm = Storm::gather(seed).await;
+    let (world, devnet) = (storm.world.clone(), storm.devnet.clone());
+    let block_ms = [100, 400, 2000][world.below(3) as usize];
+    tokio::spawn(async move {
+        loop {
+            world.pause(2 * block_ms).await;
+            devnet.mine(1).await.unwrap();
+        }
+    });
+    let callers = storm.payments.iter().map(|payment| {
+        let callers = 1 + storm.world.below(3);
+        let is_keyed = storm.world.chance(0.7);
+        join_all(
+            (0..callers)
+                .map(|caller| storm.call(payment, is_keyed.then_some(caller as u8)))
+                .collect::<Vec<_>>(),
+        )
+    });
+    let running = join(join_all(callers.collect::<Vec<_>>()), storm.blow());
+    let (heard, ()) =
+        timeout(Duration::from_secs(900), running).await.expect("a caller never heard");
+    verdict::judge(&storm.world, &storm.devnet, &storm.payments, &heard).await;
+    storm.world.broadcast.lock().iter().map(|(at, raw)| (*at, keccak256(raw))).collect()
+}
+
+impl Storm {
+    async fn gather(seed: u64) -> Self {
+        let (clock, replicas) = (TestClock::starting_at(START), 1 + seed % 3);
+        let world = Arc::new(World {
+            clock,
+            dice: Mutex::new(StdRng::seed_from_u64(seed)),
+            sqlite: futures_executor::block_on(abi_store_sqlite::temporary()).unwrap(),
+            is_shared: replicas > 1,
+            failure_rate: Mutex::new(0.0),
+            stored: Mutex::default(),
+            broadcast: Mutex::default(),
+            sent_unstored: Mutex::default(),
+        });
+        let setup = if world.chance(0.5) { Setup::usdg() } else { Setup::usdc() };
+        let setup = if world.chance(0.2) { setup.without_multicall() } else { setup };
+        let node = Node::with_clock(setup.chain_id(), move || clock.now().seconds());
+        let devnet = Devnet::install(Arc::new(node), Node::URL, setup).await.unwrap();
+        // These two cannot afford all that they sign.
+        devnet.mint_each(&[account(20), account(21)], 2 * PRICE).await.unwrap();
+        devnet.mine(abi_devnet::FINALITY_DEPTH).await.unwrap();
+        devnet.set_automine(false).await.unwrap();
+
+        let payment = |number: u8| {
+            let life = if world.chance(0.3) { 10 + world.below(30) } else { 600 };
+            Payment::new(&devnet, PAYERS[world.below(4) as usize], START).with(|it| {
+                (it.nonce, it.valid_before) =
+                    (keccak256([number]), U256::from(START.seconds() + life));
+            })
+        };
+        let replica = |_| {
+            let faults = Faults::new(devnet.transport());
+            let frozen_until = Arc::new(Mutex::new(Instant::now()));
+            let link = Link { world: world.clone(), node: faults.transport(), frozen_until };
+            Replica { link, faults, process: Mutex::default() }
+        };
+        let (payments, replicas) =
+            ((0..16).map(payment).collect(), (0..replicas).map(replica).collect());
+        Self { has_two_keys: world.chance(0.3), world, devnet, replicas, payments }
+    }
+
+    fn any<'a, T>(&self, of: &'a [T]) -> &'a T {
+        &of[self.world.below(of.len() as u64) as usize]
+    }
+
+    /// Start-up may fail, as any step may.
+    async fn start(&self, replica: &Replica) -> Option<()> {
+        let (link, clock) = (replica.link.clone(), Arc::new(self.world.clock));
+        let mut config = evm_config(&self.devnet);
+        if self.has_two_keys {
+            config.relayers.push(Arc::new(LocalKey::from_bytes(test_key(7)).unwrap()));
+        }
+        let chain = EvmChain::connect(config, Arc::new(link.clone()), clock.clone()).await.ok()?;
+        let store = Arc::new(SqlStore::open_to_read(link).await.ok()?);
+        let app =
+            App::builder(store).clock(clock).chain(chain).no_rate_limit().build().await.ok()?;
+        *replica.process.lock() =
+            Some((app.facilitator, vec![tokio::spawn(app.workers).abort_handle()]));
+        Some(())
+    }
+
+    async fn start_all(&self) {
+        for replica in &self.replicas {
+            while replica.process.lock().is_none() && self.start(replica).await.is_none() {}
+        }
+    }
+
+    /// A seller who may hang up, and asks any replica again until it has a verdict.
+    async fn call(&self, payment: &Payment, key: Option<u8>) -> Heard {
+        let request = Arc::new(serde_json::from_str(&payment.v2().to_string()).unwrap());
+        self.world.pause(20_000).await;
+        loop {
+            self.world.pause(500).await;
+            let asking = {
+                let mut process = self.any(&self.replicas).process.lock();
+                let Some((facilitator, tasks)) = &mut *process else { continue };
+                let (facilitator, request) = (facilitator.clone(), Arc::clone(&request));
+                let key = key.map(|key| [key]);
+                let task = tokio::spawn(async move {
+                    facilitator.settle(&request, key.as_ref().map(|it| &it[..])).await
+                });
+                tasks.push(task.abort_handle());
+                task
+            };
+            let patience = if self.world.chance(0.2) { self.world.below(2000) } else { 90_000 };
+            let hang_up = asking.abort_handle();
+            let answer = timeout(Duration::from_millis(patience), asking).await;
+            hang_up.abort();
+            if let Ok(Ok(Ok::<SettleResponse, _>(response))) = answer
+                && !response.is_pending()
+            {
+                return Heard { response, at: self.world.clock.now(), is_keyed: key.is_some() };
+            }
+        }
+    }
+
+    async fn blow(&self) {
+        self.start_all().await;
+        *self.world.failure_rate.lock() = *self.any(&[0.0, 0.01, 0.05]);
+        while self.world.clock.now() < START + STORM {
+            self.world.pause(2000).await;
+            self.strike().await;
+        }
+        *self.world.failure_rate.lock() = 0.0;
+        self.replicas.iter().for_each(|replica| replica.faults.clear());
+        self.start_all().await;
+    }
+
+    async fn strike(&self) {
+        let (world, devnet, replica) = (&self.world, &self.devnet, self.any(&self.replicas));
+        let broadcast = world.broadcast.lock().clone();
+        let public: Vec<_> = self
+            .payments
+            .iter()
+            .filter(|it| verdict::carries(&broadcast, it).next().is_some())
+            .collect();
+        match world.below(12) {
+            0 | 1 => {
+                let tasks = replica.process.lock().take().map(|(_, tasks)| tasks);
+                tasks.iter().flatten().for_each(AbortHandle::abort);
+            }
+            2 => {
+                *replica.link.frozen_until.lock() =
+                    Instant::now() + Duration::from_millis(world.below(10_000))
+            }
+            3 => devnet.drop_pending().await.unwrap(),
+            4 => devnet.reorg(1 + world.below(6)).await.unwrap(),
+            5 => replica.faults.next(2, SEND, Fault::Swallow),
+            6 => replica.faults.next(20, Faults::ANY, Fault::Lag(1 + world.below(4))),
+            7 => devnet.set_base_fee((1 + world.below(8)) * GWEI).await.unwrap(),
+            // Some pool has kept a transaction that was dropped, replaced or undone.
+            8 if !broadcast.is_empty() => {
+                let raw = abi_core::Bytes(self.any(&broadcast).1.clone());
+                drop(devnet.rpc(SEND, json!([raw])).await);
+            }
+            9 if !public.is_empty() => {
+                let mut payment = (*self.any(&public)).clone();
+                if world.chance(0.5) {
+                    payment = payment.with(|it| it.to = account(5).into());
+                }
+                payment.broadcast_by_a_stranger(devnet).await;
+            }
+            _ => {}
+        }
+        if world.chance(0.6) {
+            self.start_all().await;
+        }
+    }
+}
