@@ -17,6 +17,12 @@ impl Database {
     /// A relative path starts from `directory`.
     pub(crate) fn new(name: &str, schema: Option<String>, directory: &Path) -> Result<Self> {
         match name.trim().split_once("://") {
+            None if ["postgres:", "postgresql:", "host=", "password="]
+                .iter()
+                .any(|it| name.contains(it)) =>
+            {
+                bail!("write a PostgreSQL db as postgres://USER:PASSWORD@HOST/NAME")
+            }
             None => {
                 ensure!(
                     schema.is_none(),

@@ -107,7 +107,7 @@ pub enum Refusal {
     #[error("the transfer was sent several times and moved no money")]
     #[strum(serialize = "invalid_exact_evm_transaction_failed")]
     Reverted,
-    #[error("the payment was not sent and nothing was charged; it may be presented again")]
+    #[error("the payment was not sent and nothing was charged; make a new one")]
     #[strum(serialize = "settlement_not_sent")]
     NotSent,
 }

@@ -55,3 +55,20 @@ async fn it_tells_a_shortfall_a_surplus_and_a_wrong_entry_from_sound_books() {
         assert!(found.discrepancies.contains(&expected), "{expected}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_booked_payment_that_is_being_sent_again_is_a_shortfall_until_it_is_paid() {
+    let rig = Rig::usdg().await;
+    let payment = rig.payment(0);
+    assert_eq!(rig.settle(&payment).await.outcome(), "ok");
+    rig.faults.always(SEND, Fault::Swallow);
+    rig.devnet.reorg(1).await.unwrap();
+    rig.until_status(&payment, "pending").await;
+    assert_eq!(
+        audited(&rig).await.discrepancies,
+        [Discrepancy::Shortfall(payment.transfer.clone().into())]
+    );
+    rig.faults.clear();
+    rig.until_status(&payment, "settled").await;
+    assert_eq!(audited(&rig).await.discrepancies, []);
+}

@@ -168,6 +168,7 @@ async fn a_bad_setting_stops_start_up_and_is_named() {
     let network = format!("[[network]]\nrpc_urls = '{url}'\nassets = ['{asset}']\n");
     let cases = [
         ("lisen = '127.0.0.1:0'".to_owned(), "unknown field `lisen`"),
+        (format!("db = 'host=db password={URL_SECRET}'"), "postgres://"),
         ("[limits]\nper_ip = 0".to_owned(), "line 2: limits.per_ip"),
         ("[facilitator]\npay_to = ['0x12']".to_owned(), "facilitator.pay_to[0]"),
         ("[facilitator]\npay_to = []".to_owned(), "pay_to is empty"),

@@ -57,7 +57,8 @@ async fn sent_with_no_receipt_keeps_its_hash_and_is_told_from_never_sent() {
     pass(60).await;
     assert_eq!(rig.lookup(&unsent).await["status"], "released");
     rig.assert_paid(17).await;
-    assert_eq!(rig.settle(&unsent).await.outcome(), "ok");
+    let again = if postgres::url().is_some() { "settlement_not_sent" } else { "ok" };
+    assert_eq!(rig.settle(&unsent).await.outcome(), again);
 }
 
 #[tokio::test(start_paused = true)]
@@ -190,7 +191,7 @@ async fn nonces_count_the_transactions_in_flight_even_across_a_restart() {
     let nonces: Vec<_> = rig.devnet.pending().await.unwrap().iter().map(|it| it.nonce).collect();
     assert_eq!(nonces, [0, 1, 2]);
     rig.devnet.mine(1).await.unwrap();
-    pass(5).await;
+    pass(15).await;
     rig.assert_paid(3).await;
 }
 

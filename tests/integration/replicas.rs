@@ -77,8 +77,8 @@ async fn a_replica_that_wakes_late_cannot_charge_for_a_reservation_that_has_laps
     let settlement = settler.settle_since(&transfer, &purpose, since).await.unwrap();
     assert_eq!((settlement.status, settlement.reason), (Status::Released, Some(Refusal::NotSent)));
     pass(30).await;
+    assert_eq!(settler.settle(&transfer, &purpose).await.unwrap().status, Status::Released);
     holder.assert_paid(0).await;
-    assert_eq!(settler.settle(&transfer, &purpose).await.unwrap().status, Status::Settled);
 }
 
 #[tokio::test(start_paused = true)]
@@ -91,4 +91,13 @@ async fn a_paywall_on_both_replicas_runs_its_handler_once_and_either_repeats_the
     assert!(together(buys()).await.iter().all(|reply| reply.text == goods(0)));
     assert_eq!(shops[0].runs() + shops[1].runs(), 1);
     holder.assert_paid(1).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_holder_that_has_lost_its_node_gives_up_the_key() {
+    let (holder, other) = pair().await;
+    holder.faults.always(abi_devnet::Faults::ANY, Fault::Unreachable);
+    pass(40).await;
+    assert_eq!(other.settle(&other.payment(0)).await.outcome(), "ok");
+    other.assert_paid(1).await;
 }

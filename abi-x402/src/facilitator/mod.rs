@@ -130,7 +130,7 @@ impl Facilitator {
         request: &FacilitatorRequest,
         idempotency_key: Option<&[u8]>,
     ) -> impl Future<Output = Result<SettleResponse, Unavailable>> + use<'a> {
-        self.settle_since(request, idempotency_key, self.settler.clock().now())
+        self.settle_since(request, idempotency_key, self.settler.presented_at())
     }
 
     /// See [`Settler::settle_since`].

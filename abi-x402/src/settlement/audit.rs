@@ -10,7 +10,7 @@ use abi_core::{
 };
 use futures_util::{StreamExt, TryStreamExt, stream};
 
-use super::{Settlement, Status, Store};
+use super::{Settlement, Store};
 use crate::Unavailable;
 
 const PAGE: usize = 1024;
@@ -40,7 +40,7 @@ pub enum Discrepancy {
     Surplus(Arc<Transfer>, B256),
     /// The ledger's entries for this proof are not what its settlement says.
     Ledger(ProofId),
-    /// It cannot be checked, because its network or asset was not given.
+    /// It is booked and cannot be checked, because its network or asset was not given.
     Unchecked(Arc<Transfer>),
 }
 
@@ -141,7 +141,8 @@ impl Audit {
         chains: &[Arc<dyn Chain>],
         mut page: Vec<Settlement>,
     ) -> Result<(), ChainError> {
-        self.in_flight += page.extract_if(.., |it| it.status.is_in_flight()).count() as u64;
+        self.in_flight +=
+            page.extract_if(.., |it| it.status.is_in_flight() && !it.booked).count() as u64;
         for chain in chains {
             let serves = |it: &mut Settlement| {
                 let Transfer { network, asset, .. } = &*it.transfer;
@@ -156,11 +157,9 @@ impl Audit {
                     None => find_payer(&**chain, &settlement).await?,
                 };
                 let transfer = settlement.transfer;
-                match (settlement.status, paid_by) {
-                    (Status::Settled | Status::Final, Some(_)) => self.proven += 1,
-                    (Status::Settled | Status::Final, None) => {
-                        self.discrepancies.push(Discrepancy::Shortfall(transfer))
-                    }
+                match (settlement.booked, paid_by) {
+                    (true, Some(_)) => self.proven += 1,
+                    (true, None) => self.discrepancies.push(Discrepancy::Shortfall(transfer)),
                     (_, Some(hash)) => {
                         self.discrepancies.push(Discrepancy::Surplus(transfer, hash))
                     }
@@ -168,6 +167,7 @@ impl Audit {
                 }
             }
         }
+        page.retain(|it| it.booked);
         self.discrepancies.extend(page.into_iter().map(|it| Discrepancy::Unchecked(it.transfer)));
         Ok(())
     }

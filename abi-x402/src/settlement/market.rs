@@ -93,6 +93,10 @@ impl Market {
         self.day = start_of_day(now);
     }
 
+    pub(super) fn node_answers(&self, now: Timestamp) -> bool {
+        now.since(self.read_at) < SILENCE
+    }
+
     pub(super) fn has_budget(&self) -> bool {
         self.budget.is_some()
     }
@@ -133,7 +137,7 @@ impl Market {
         Health {
             network,
             height: self.status.height,
-            node_answers: now.since(self.read_at) < SILENCE,
+            node_answers: self.node_answers(now),
             closed: self.is_open(now).err(),
             senders: self.status.senders.iter().map(|s| (*s, low.contains(&s.account))).collect(),
             gas_spent_today: self.spent_today(now),

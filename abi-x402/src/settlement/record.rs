@@ -34,7 +34,8 @@ pub enum Status {
     Settled,
     /// Proven by a final block.
     Final,
-    /// Given up before its signature left this system. It may be presented again.
+    /// Given up before its signature left this system. It may be reserved again and, unless
+    /// replicas share the store, settled again.
     Released,
     /// Sent, and the chain shows that it moved no money. Watched for as long as it still could.
     Failed,

@@ -116,6 +116,7 @@ impl Settler {
     ) -> Result<(), Error> {
         loop {
             let (desk, order) = self.order(transfer, purpose)?;
+            let order = Order { since: desk.now(), ..order };
             match desk.examine(&order, Need::Verdict, until).await? {
                 Examined::Payable(payable) => {
                     let admitted = desk.admit(&order, payable, Some(until)).await?;
@@ -155,7 +156,7 @@ impl Settler {
         transfer: &Arc<Transfer>,
         purpose: &Purpose,
     ) -> Result<Settlement, Error> {
-        self.settle_since(transfer, purpose, self.clock.now()).await
+        self.settle_since(transfer, purpose, self.presented_at()).await
     }
 
     /// Settles what was reserved at `since`. If the reservation has been released since then, it
@@ -170,6 +171,12 @@ impl Settler {
         let mut ticket = self.submit(transfer, purpose, since).await?;
         ticket.wait(deadline).await;
         Ok(ticket.settlement)
+    }
+
+    /// When a call that begins now was made. A replica may have been frozen with it unread, for
+    /// however long, so among replicas every release has come after it.
+    pub(crate) fn presented_at(&self) -> Timestamp {
+        if self.store.leases().is_some() { Timestamp(0) } else { self.clock.now() }
     }
 
     /// When a call that begins now should answer.
@@ -215,7 +222,7 @@ impl Settler {
         if !desk.chain.assets().iter().any(|asset| asset.address == transfer.asset) {
             return Err(Refusal::Asset);
         }
-        Ok((desk, Order { id: transfer.id(), transfer, purpose, since: self.clock.now() }))
+        Ok((desk, Order { id: transfer.id(), transfer, purpose, since: self.presented_at() }))
     }
 }
 

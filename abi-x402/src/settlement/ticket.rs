@@ -62,9 +62,15 @@ impl Ticket<'_> {
         let Self { desk, settlement, .. } = self;
         while settlement.status.is_paid() && settlement.report_key.is_none() {
             let marked = Settlement { report_key: Some(key), ..settlement.clone() };
-            let newer = match Box::pin(desk.replace(settlement, marked, None)).await? {
-                None => desk.find(settlement.id).await?,
-                marked => marked,
+            let newer = match Box::pin(desk.replace(settlement, marked, None)).await {
+                Ok(Some(marked)) => Some(marked),
+                Ok(None) => desk.find(settlement.id).await?,
+                // It may have happened, and no other replica could tell that the mark is ours.
+                Err(error) if desk.now() >= deadline => return Err(error),
+                Err(_) => {
+                    desk.clock.sleep(POLL).await;
+                    desk.find(settlement.id).await.unwrap_or_else(|_| Some(settlement.clone()))
+                }
             };
             *settlement = newer.ok_or(abi_core::StoreError::Corrupt("settlement"))?;
         }

@@ -10,7 +10,7 @@ use crate::server::Server;
 #[derive(Parser)]
 pub(crate) struct Options {
     /// The servers to run.
-    #[arg(long, value_delimiter = ',', default_value = "official,x402-rs,abi")]
+    #[arg(long, value_delimiter = ',', default_value = "official,x402-rs,abi,abi-postgres")]
     pub(crate) only: Vec<Server>,
     /// The phases to run.
     #[arg(long, value_delimiter = ',', default_value = "verify,settle,lone,memory")]

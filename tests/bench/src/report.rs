@@ -9,7 +9,7 @@ use crate::{
     phases::{Results, WARM_UP},
     proxy::RPC_DELAY,
     rig::Trial,
-    rows::{ROWS, Row},
+    rows::{POSTGRES_ROWS, ROWS, Row},
     server::Server,
 };
 
@@ -28,17 +28,16 @@ fn print_comparison(all: &[Results]) {
     let servers = all.iter().map(|results| results.server.to_string());
     let last = ["abi ÷ better peer", "target", ""].map(String::from);
     print_header([String::new()].into_iter().chain(servers).chain(last).collect());
-    for row in ROWS {
-        if all.iter().any(|results| (row.value)(results).is_some()) {
-            print_row(&comparison(row, all));
-        }
+    for (rows, judged) in [(ROWS, Server::Abi), (POSTGRES_ROWS, Server::AbiPostgres)] {
+        let has_values = |row: &&Row| all.iter().any(|results| (row.value)(results).is_some());
+        rows.iter().filter(has_values).for_each(|row| print_row(&comparison(row, all, judged)));
     }
 }
 
-fn comparison(row: &Row, all: &[Results]) -> Vec<String> {
-    let of_abi = |results: &&Results| results.server == Server::Abi;
-    let abi = all.iter().find(of_abi).and_then(row.value);
-    let peers = all.iter().filter(|results| !of_abi(results)).filter_map(row.value);
+fn comparison(row: &Row, all: &[Results], judged: Server) -> Vec<String> {
+    let abi = all.iter().find(|results| results.server == judged).and_then(row.value);
+    let is_peer = |results: &&Results| matches!(results.server, Server::Official | Server::X402Rs);
+    let peers = all.iter().filter(is_peer).filter_map(row.value);
     let peer = row.better.and_then(|better| peers.reduce(better));
 
     let mut cells = vec![row.name.to_owned()];

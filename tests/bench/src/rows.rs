@@ -101,6 +101,10 @@ pub(crate) const ROWS: &[Row] = &[
     }),
 ];
 
+pub(crate) const POSTGRES_ROWS: &[Row] =
+    &[Row::new("settle/s, judging PostgreSQL", 0, |r| Some(r.settle.as_ref()?.tally.rate()))
+        .must_be(Target::AtLeastTimes(3.0))];
+
 fn milliseconds(lone: &Lone) -> f64 {
     lone.latency.as_secs_f64() * 1000.0
 }

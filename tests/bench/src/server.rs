@@ -1,4 +1,4 @@
-//! The three facilitators, and how each is started.
+//! The facilitators, and how each is started.
 
 use std::{fmt, net::SocketAddr, path::Path, process::Command};
 
@@ -12,13 +12,14 @@ pub(crate) enum Server {
     Official,
     X402Rs,
     Abi,
+    AbiPostgres,
 }
 
 impl Server {
     /// What comes before `/supported`, `/verify` and `/settle`.
     pub(crate) fn prefix(self) -> &'static str {
         match self {
-            Self::Abi => "/v1/x402",
+            Self::Abi | Self::AbiPostgres => "/v1/x402",
             Self::Official | Self::X402Rs => "",
         }
     }
@@ -45,10 +46,17 @@ impl Server {
                 command.env("NODE_ENV", "production").arg(&paths.official);
             }
             Self::X402Rs => command = peer(&paths.x402_rs),
-            Self::Abi => {
+            Self::Abi | Self::AbiPostgres => {
                 command = Command::new(&paths.abi);
                 command.env("ABI_RELAYER_KEY", &key);
-                command.args(["serve", "--listen", &listen, "--db"]).arg(data.join("abi.db"));
+                command.args(["serve", "--listen", &listen, "--db"]);
+                match self {
+                    Self::AbiPostgres => {
+                        let schema = format!("bench_{}", rand::random::<u64>());
+                        command.arg(&paths.postgres).args(["--db-schema", &schema])
+                    }
+                    _ => command.arg(data.join("abi.db")),
+                };
                 command.args([
                     "--rpc-url",
                     &rpc_url,
@@ -70,6 +78,7 @@ impl fmt::Display for Server {
             Self::Official => "official",
             Self::X402Rs => "x402-rs",
             Self::Abi => "abi",
+            Self::AbiPostgres => "abi-postgres",
         })
     }
 }

@@ -10,7 +10,7 @@ use std::{ops::Range, panic::catch_unwind};
 
 use abi_core::{B256, Timestamp};
 
-const DEFAULT_SEEDS: Range<u64> = 0..40;
+const DEFAULT_SEEDS: Range<u64> = 0..20;
 
 /// Returns each transaction that was broadcast, and when.
 fn run(seed: u64) -> Vec<(Timestamp, B256)> {

@@ -17,7 +17,9 @@ impl Lane {
         let name = format!("relayer {} {}", desk.network, self.sender);
         let holder = B256::from(rand::random::<[u8; 32]>());
         loop {
-            if let Ok(Some(lease)) = leases.acquire(&name, holder, TERM).await {
+            if self.is_fit()
+                && let Ok(Some(lease)) = leases.acquire(&name, holder, TERM).await
+            {
                 tracing::info!(network = %desk.network, relayer = %self.sender, "took a relayer key");
                 select(pin!(self.keep(leases, &lease, holder)), pin!(self.hold_office(&lease)))
                     .await;
@@ -31,12 +33,17 @@ impl Lane {
         }
     }
 
-    /// Completes once another has had the lease. While the store is down, nobody can write anyway.
+    /// A replica that has lost its node leaves the key to one that has not.
+    fn is_fit(&self) -> bool {
+        self.desk.market.lock().node_answers(self.desk.now())
+    }
+
+    /// Completes once the lease is lost or given up. While the store is down, nobody can write anyway.
     async fn keep(&self, leases: &dyn Leases, lease: &Lease, holder: B256) {
         loop {
             self.desk.clock.sleep(ASK_EVERY).await;
             let renewed = leases.acquire(&lease.name, holder, TERM).await;
-            if renewed.is_ok_and(|renewed| renewed.as_ref() != Some(lease)) {
+            if !self.is_fit() || renewed.is_ok_and(|renewed| renewed.as_ref() != Some(lease)) {
                 return;
             }
         }
