@@ -27,6 +27,8 @@ pub(super) struct World {
     pub(super) failure_rate: Mutex<f64>,
     /// When each transaction was stored, and its bytes.
     pub(super) stored: Mutex<Vec<(Timestamp, Bytes)>>,
+    /// The same, without those that only reprice one that is out already.
+    pub(super) originals: Mutex<Vec<(Timestamp, Bytes)>>,
     /// When each was first broadcast, and its bytes.
     pub(super) broadcast: Mutex<Vec<(Timestamp, Bytes)>>,
     pub(super) sent_unstored: Mutex<HashSet<B256>>,
@@ -90,17 +92,20 @@ impl Driver for Link {
     }
 
     async fn write(&self, mut script: Vec<Step>) -> Result<Commit, StoreError> {
-        let World { clock, sqlite, stored, .. } = &*self.world;
+        let World { clock, sqlite, stored, originals, .. } = &*self.world;
         let dispatches = script.iter().filter(|it| it.statement.sql.contains("INTO dispatches"));
-        let values = dispatches.flat_map(|it| it.statement.parameters.iter().flatten());
-        let blobs =
-            values.filter_map(|it| if let Value::Bytes(it) = it { Some(it.clone()) } else { None });
-        let blobs: Vec<_> = blobs.collect();
+        let revisions =
+            dispatches.flat_map(|it| &it.statement.parameters).map(|row| match &row[3..6] {
+                [Value::Integer(revision), _, Value::Bytes(raw)] => (*revision, raw.clone()),
+                other => panic!("not a revision, a hash and a transaction: {other:?}"),
+            });
+        let revisions: Vec<_> = revisions.collect();
         let writing = async {
             disk::set_time(&mut script, *clock);
             let commit = sqlite.driver().write(script).await.unwrap();
-            if commit == Commit::Applied {
-                stored.lock().extend(blobs.into_iter().map(|blob| (clock.now(), blob)));
+            for (revision, raw) in revisions.into_iter().filter(|_| commit == Commit::Applied) {
+                originals.lock().extend((revision == 0).then(|| (clock.now(), raw.clone())));
+                stored.lock().push((clock.now(), raw));
             }
             Ok(commit)
         };

@@ -79,6 +79,7 @@ impl Storm {
             is_shared: replicas > 1,
             failure_rate: Mutex::new(0.0),
             stored: Mutex::default(),
+            originals: Mutex::default(),
             broadcast: Mutex::default(),
             sent_unstored: Mutex::default(),
         });

@@ -80,7 +80,7 @@ pub(super) async fn judge(
     }
 
     assert!(world.sent_unstored.lock().is_empty(), "a transaction was sent before it was stored");
-    let stored = world.stored.lock().clone();
+    let stored = world.originals.lock().clone();
     for (((payment, heard), row), &paid) in payments.iter().zip(heard).zip(rows).zip(&paid) {
         let status = row.as_ref().map(|row| row.status);
         let context = format!("paid: {paid}, {row:#?}, {heard:#?}");
