@@ -58,6 +58,7 @@ async fn benchmark(fixture: &Fixture, options: &Options) -> Result<()> {
         let results = phases::measure(fixture, options, server).await;
         all.push(results.with_context(|| format!("measuring {server}"))?);
     }
+    phases::compare_in_turns(fixture, options, &mut all).await?;
     report::print(&all, options.duration());
     Ok(())
 }

@@ -16,7 +16,7 @@ pub(crate) struct Options {
     #[arg(long, value_delimiter = ',', default_value = "verify,settle,lone,memory")]
     pub(crate) phases: Vec<Phase>,
     /// The client counts to try. Each server is reported at its best one.
-    #[arg(long, value_delimiter = ',', default_value = "16,64,256,1024")]
+    #[arg(long, value_delimiter = ',', default_value = "256,1024")]
     #[arg(value_parser = value_parser!(u16).range(1..=1024))]
     pub(crate) clients: Vec<u16>,
     /// How long each client count is measured.

@@ -18,6 +18,7 @@ use crate::{
 pub(crate) const WARM_UP: Duration = Duration::from_secs(2);
 const LONE_SAMPLES: u32 = 31;
 const LONE_WARM_UP_CLIENTS: u16 = 16;
+const TURNS: usize = 3;
 const LONG_RUN_FACTOR: u32 = 10;
 /// Ceilings that size the supply of payments. A server that beats them gets a shorter run.
 const MOST_VERIFIES_A_SECOND: u32 = 30_000;
@@ -86,6 +87,35 @@ pub(crate) async fn measure(
         results.long_run = Some(long_run(fixture, server, clients, options.duration()).await?);
     }
     Ok(results)
+}
+
+/// A shared machine's speed drifts from minute to minute. So the servers run again at their best
+/// client counts, one straight after another, and each is reported by the median of its turns.
+pub(crate) async fn compare_in_turns(
+    fixture: &Fixture,
+    options: &Options,
+    all: &mut [Results],
+) -> Result<()> {
+    for operation in [Operation::Verify, Operation::Settle] {
+        let mut entrants = Vec::new();
+        for Results { server, verify, settle, .. } in &mut *all {
+            let best = if operation == Operation::Verify { verify } else { settle };
+            entrants.extend(best.as_mut().map(|best| (*server, best, Vec::new())));
+        }
+        for turn in 1..=TURNS {
+            for (server, best, trials) in &mut entrants {
+                let mut rig = warm_rig(fixture, *server, operation, best.clients).await?;
+                let trial = rig.run(operation, best.clients, options.duration()).await?;
+                log(&format!("{server} {operation}, turn {turn}"), &trial);
+                trials.push(trial);
+            }
+        }
+        for (_, best, mut trials) in entrants {
+            trials.sort_by(|a, b| a.tally.rate().total_cmp(&b.tally.rate()));
+            *best = trials.swap_remove(TURNS / 2);
+        }
+    }
+    Ok(())
 }
 
 /// Each client count gets a fresh rig: anvil slows as its state grows, and a server that one count
