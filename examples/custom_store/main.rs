@@ -40,7 +40,12 @@ impl Tables {
         let is_new = |new: &Dispatch| {
             !self.dispatches.iter().any(|it| (&it.slot, it.revision) == (&new.slot, new.revision))
         };
-        change.settlements.iter().all(follows)
+        is_distinct(&change.settlements, |a, b| a.id == b.id)
+            && is_distinct(&change.dispatches, |a, b| {
+                (&a.slot, a.revision) == (&b.slot, b.revision)
+            })
+            && is_distinct(&change.closed, PartialEq::eq)
+            && change.settlements.iter().all(follows)
             && change.dispatches.iter().all(is_new)
             && change.closed.iter().all(|slot| self.dispatches.iter().any(|it| it.slot == *slot))
     }
@@ -64,6 +69,10 @@ impl MemoryStore {
         found.truncate(limit);
         Ok(found)
     }
+}
+
+fn is_distinct<T>(all: &[T], same: impl Fn(&T, &T) -> bool) -> bool {
+    all.iter().enumerate().all(|(index, it)| !all[..index].iter().any(|other| same(it, other)))
 }
 
 /// Positions count from 1.
