@@ -34,6 +34,13 @@ const PLANS = {
       TwoFacedWallet: RUNTIME,
       OwnKeyDelegate: RUNTIME,
       RefusingDelegate: RUNTIME,
+      Coin: CREATION,
+      Pool: CREATION,
+      Registry: CREATION,
+      Staking: CREATION,
+      Arenas: CREATION,
+      ProtocolTreasury: CREATION,
+      PonsFeeSplitter: CREATION,
     },
   },
 };
