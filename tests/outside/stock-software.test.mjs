@@ -2,13 +2,9 @@
 // Every verdict is read from the chain. Run it with tests/outside/run.
 
 import assert from "node:assert/strict";
-import { execFile, spawn } from "node:child_process";
+import { execFile } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
-import { createInterface } from "node:readline";
-import { after, test } from "node:test";
+import { test } from "node:test";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 
@@ -19,34 +15,22 @@ import { ExactEvmScheme } from "@x402/evm/exact/server";
 import { decodePaymentResponseHeader, wrapFetchWithPayment, x402Client } from "@x402/fetch";
 import { paymentMiddleware, x402ResourceServer } from "@x402/hono";
 import { Hono } from "hono";
-import { createWalletClient, erc20Abi, http, publicActions, toHex } from "viem";
-import { mnemonicToAccount } from "viem/accounts";
+import { createWalletClient, erc20Abi, http, publicActions } from "viem";
 import * as v1 from "x402-fetch";
 
-const MNEMONIC = "test test test test test test test test test test test junk";
+import { account, keyOf, launch } from "./support.mjs";
+
 const USDC = { chainId: 84532, address: "0x036CbD53842c5426634e7929541eC2318f3dCF7e" };
 const USDG = { chainId: 46630, address: "0x7E955252E15c84f5768B83c41a71F9eba181802F" };
 const CENT = 10_000n;
 
-const account = (addressIndex) => mnemonicToAccount(MNEMONIC, { addressIndex });
-const keyOf = (buyer) => toHex(buyer.getHdKey().privateKey);
 const seller = account(1).address;
 
-const scratch = mkdtempSync(join(tmpdir(), "abi-outside-"));
-const children = [];
-after(() => {
-  children.forEach((child) => child.kill("SIGKILL"));
-  rmSync(scratch, { recursive: true });
-});
-
-/** Starts a server on a free port, and returns the origin that its first line names. */
+/** Starts a server on a free port, and returns the origin that it prints. */
 async function start(program, ...args) {
-  const stdio = ["ignore", "pipe", "inherit"];
-  const env = { ...process.env, RUST_LOG: "warn" };
-  const child = spawn(program, [...args, "--listen", "127.0.0.1:0"], { cwd: scratch, env, stdio });
-  children.push(child);
-  for await (const line of createInterface(child.stdout)) return line.match(/http:\/\/[\d.:]+/)[0];
-  throw new Error(`${program} ended before it listened`);
+  const lineOf = launch(program, [...args, "--listen", "127.0.0.1:0"], { read: "stdout", env: { RUST_LOG: "warn" } });
+  const [origin] = await lineOf(/http:\/\/[\d.:]+/);
+  return origin;
 }
 
 const abi = await start(process.env.ABI, "dev");
