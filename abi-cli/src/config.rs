@@ -8,9 +8,9 @@ use std::{
     sync::Arc,
 };
 
-use abi_chain::evm::{AssetConfig, EvmConfig, LocalKey, RelayerKey};
-use abi_core::{Address, Amount};
-use abi_http::IpNet;
+use abi_chain::evm::{AssetConfig, EvmChain, EvmConfig, LocalKey, RelayerKey};
+use abi_core::{Address, Amount, Transport};
+use abi_http::{IpNet, SystemClock};
 use anyhow::{Context, Result, anyhow};
 use serde::Deserialize;
 
@@ -30,7 +30,9 @@ pub(crate) struct Config {
     pub(crate) db: Option<String>,
     pub(crate) db_schema: Option<String>,
     pub(crate) trusted_proxies: Vec<Range>,
+    pub(crate) allow_outbound: Vec<Range>,
     pub(crate) facilitator: Facilitator,
+    pub(crate) agents: Agents,
     pub(crate) limits: Limits,
     #[serde(rename = "network")]
     pub(crate) networks: Vec<Network>,
@@ -42,6 +44,15 @@ pub(crate) struct Facilitator {
     pub(crate) pay_to: Option<Vec<Address>>,
     pub(crate) api_keys: Option<Secrets>,
     pub(crate) open: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Agents {
+    pub(crate) deployment: Option<PathBuf>,
+    pub(crate) rpc_urls: Option<Secrets>,
+    pub(crate) poll_interval_ms: Option<NonZeroU32>,
+    pub(crate) blob_capacity_mib: Option<u32>,
 }
 
 /// Each is a number of settlements in any minute.
@@ -149,10 +160,18 @@ impl Network {
         keys.collect()
     }
 
-    /// Everything but its relayers.
-    pub(crate) fn into_evm(self, directory: &Path) -> Result<EvmConfig> {
+    pub(crate) fn rpc_urls(&self, directory: &Path) -> Result<Vec<String>> {
+        self.rpc_urls.read(directory).context("rpc_urls")
+    }
+
+    pub(crate) async fn connect(
+        self,
+        directory: &Path,
+        relayers: Vec<Arc<dyn RelayerKey>>,
+        transport: Arc<dyn Transport>,
+    ) -> Result<EvmChain> {
         let mut evm = EvmConfig::default();
-        evm.rpc_urls = self.rpc_urls.read(directory).context("rpc_urls")?;
+        (evm.rpc_urls, evm.relayers) = (self.rpc_urls(directory)?, relayers);
         evm.assets = self.assets.into_iter().map(AssetConfig::from).collect();
         if let Some(gwei) = self.max_gas_price_gwei {
             let wei = Amount::from_decimal(&gwei, GWEI_DECIMALS).context("max_gas_price_gwei")?;
@@ -162,7 +181,7 @@ impl Network {
         evm.confirmations = self.confirmations.unwrap_or(evm.confirmations);
         evm.wallet_factories = self.wallet_factories;
         evm.max_wallet_gas = self.max_wallet_gas.unwrap_or(evm.max_wallet_gas);
-        Ok(evm)
+        Ok(EvmChain::connect(evm, transport, Arc::new(SystemClock)).await?)
     }
 }
 

@@ -8,6 +8,11 @@ use std::{
 use abi_x402::settlement::Store;
 use anyhow::{Result, bail, ensure};
 
+/// Every store that the server needs.
+pub(crate) trait Stores: Store + abi_agents::Store {}
+
+impl<S: Store + abi_agents::Store> Stores for S {}
+
 pub(crate) enum Database {
     Sqlite(PathBuf),
     Postgres { url: String, schema: Option<String> },
@@ -39,7 +44,7 @@ impl Database {
         }
     }
 
-    pub(crate) async fn open(&self) -> Result<Arc<dyn Store>> {
+    pub(crate) async fn open(&self) -> Result<Arc<dyn Stores>> {
         Ok(match self {
             Self::Sqlite(path) => Arc::new(abi_store_sqlite::open(path).await?),
             Self::Postgres { url, schema } => Arc::new(

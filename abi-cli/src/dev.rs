@@ -1,37 +1,51 @@
-//! `abi dev`: a facilitator on chains of its own.
+//! `abi dev`: everything, on chains of its own.
 
-use std::{fmt::Write, net::SocketAddr, sync::Arc};
+use std::{fmt::Write, net::SocketAddr, sync::Arc, time::Duration};
 
-use abi_chain::evm::{EvmChain, EvmConfig, LocalKey};
-use abi_devnet::{Devnet, Setup, WALLET_FACTORY, address_of, test_key};
-use abi_http::{App, SystemClock};
+use abi_agents::{Index, Store, Worker, reference::Reference};
+use abi_chain::evm::{EvmChain, EvmConfig, EvmLogs, LocalKey};
+use abi_core::Clock;
+use abi_devnet::{
+    Devnet, Node, Setup, WALLET_FACTORY, address_of,
+    protocol::{DEMO_SECONDS, Protocol},
+    test_key,
+};
+use abi_http::{App, HttpTransport, SystemClock};
 use anyhow::Result;
 use axum::Router;
 
 use crate::process;
 
-/// Past the ten accounts that are the user's.
+// Past the ten accounts that are the user's.
+const OWNER_KEY: usize = 401;
 const RELAYER_KEY: usize = 402;
-const RELAYER_GAS: u128 = 10u128.pow(24);
+const GAS: u128 = 10u128.pow(24);
+const POLL_INTERVAL: Duration = Duration::from_millis(25);
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
     /// The address and port to listen on.
     #[arg(long, value_name = "ADDR", default_value = process::DEFAULT_LISTEN)]
     listen: SocketAddr,
+    /// Deploy the agent protocol, and leave out its 30 days of demo history.
+    #[arg(long)]
+    empty: bool,
 }
 
 pub(crate) async fn run(options: Options) -> Result<()> {
     let listener = process::listen(options.listen)?;
     let url = format!("http://{}", listener.local_addr()?);
-    let mut banner = format!("abi dev is at {url}\n\n  Facilitator  {url}/v1/x402\n");
+    let mut banner = format!(
+        "abi dev is at {url}\n\n  Facilitator  {url}/v1/x402\n  Agents       {url}/v1/agents\n"
+    );
 
-    let mut app = App::builder(Arc::new(abi_store_sqlite::temporary().await?)).no_rate_limit();
+    let store = Arc::new(abi_store_sqlite::temporary().await?);
+    let (usdg, index, workers) = agents(store.clone(), &url, options.empty).await?;
+    let mut app = App::builder(store).no_rate_limit().agents(index.clone(), workers);
     let mut nodes = Router::new();
-    for setup in [Setup::usdg(), Setup::usdc()] {
-        let devnet = Devnet::start(setup).await?;
+    for devnet in [usdg, Devnet::usdc().await?] {
         let (chain_id, token, key) = (devnet.chain_id(), devnet.token(), test_key(RELAYER_KEY));
-        devnet.fund_gas(address_of(key), RELAYER_GAS).await?;
+        devnet.fund_gas(address_of(key), GAS).await?;
         let mut config = EvmConfig::new(devnet.url(), token.address, LocalKey::from_bytes(key)?);
         config.wallet_factories.push(WALLET_FACTORY);
         app =
@@ -41,17 +55,54 @@ pub(crate) async fn run(options: Options) -> Result<()> {
         nodes = nodes.nest_service(&path, abi_devnet::router(devnet.transport(), devnet.url()));
         writeln!(banner, "  Chain {chain_id}  {url}{path}  {} {}", token.symbol, token.address)?;
     }
-    let app = app.build().await?;
+    let mut app = app.build().await?;
+    // So that the first request finds the whole history.
+    while !index.health().ok {
+        let _ = tokio::time::timeout(POLL_INTERVAL, &mut app.workers).await;
+    }
 
     println!(
         "{banner}
 The first ten accounts of the mnemonic \"test test … junk\" hold gas and 1,000,000 of each token.
 The first is {}, with the key {}.
+The agent protocol's owner has the key {}.
 
 For development only: the keys are public, anyone may mint, there is no rate limit or gas budget,
-and everything is forgotten when it stops.",
+metadata may be fetched from this machine, and everything is forgotten when it stops.",
         address_of(test_key(0)),
         test_key(0),
+        test_key(OWNER_KEY),
     );
     process::serve(listener, app.router.merge(nodes.layer(abi_http::cors())), app.workers).await
+}
+
+/// A USDG chain with the agent protocol on it, and its index.
+async fn agents(
+    store: Arc<dyn Store>,
+    url: &str,
+    empty: bool,
+) -> Result<(Devnet, Index, Vec<Worker>)> {
+    // The demo brings the chain's clock up to the real one.
+    let (setup, behind) = (Setup::usdg(), if empty { 0 } else { DEMO_SECONDS });
+    let node = Node::with_clock(setup.chain_id(), move || SystemClock.now().seconds() - behind);
+    let devnet = Devnet::install(Arc::new(node), Node::URL, setup).await?;
+    devnet.fund_gas(address_of(test_key(OWNER_KEY)), GAS).await?;
+    let protocol = Protocol::deploy(&devnet, test_key(OWNER_KEY)).await?;
+    if !empty {
+        for blob in protocol.play_demo(url).await? {
+            blob.keep(&*store, u64::MAX).await?;
+        }
+    }
+
+    let (deployment, clock) = (protocol.deployment(), Arc::new(SystemClock));
+    let urls = [devnet.url().to_owned()];
+    let logs =
+        EvmLogs::connect(&urls, devnet.chain_id(), devnet.transport(), clock.clone()).await?;
+    let transport = HttpTransport::new().allow("127.0.0.0/8".parse()?).allow("::1/128".parse()?);
+    let decoder = Reference::new(&deployment)?;
+    let mut setup =
+        abi_agents::Setup::new(deployment, decoder, store, Arc::new(logs), Arc::new(transport));
+    setup.poll_interval = POLL_INTERVAL;
+    let (index, workers) = Index::start(setup, clock).await?;
+    Ok((devnet, index, workers))
 }

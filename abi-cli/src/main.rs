@@ -1,7 +1,9 @@
 //! The `abi` binary: configuration and wiring only.
 
+mod agents;
 mod config;
 mod database;
+mod deploy;
 mod dev;
 mod process;
 mod secrets;
@@ -17,10 +19,12 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(name = "abi", version)]
 enum Command {
-    /// Run a facilitator and two local chains with test money. Needs no key, file or network.
+    /// Run everything on two local chains, with test money and demo agents. Needs no key, file or network.
     Dev(dev::Options),
-    /// Run a facilitator against real nodes.
+    /// Run the facilitator and the agents' index against real nodes.
     Serve(serve::Options),
+    /// Put the agent protocol's unaudited reference contracts on a test chain.
+    Deploy(deploy::Options),
     /// Copy a SQLite database, even while a server is using it.
     Backup(upkeep::Backup),
     /// Check the ledger against itself and against the chain. Fails if money is missing.
@@ -34,6 +38,7 @@ async fn main() -> ExitCode {
     let outcome = match command {
         Command::Dev(options) => dev::run(options).await,
         Command::Serve(options) => serve::run(options).await,
+        Command::Deploy(options) => deploy::run(options).await,
         Command::Backup(options) => upkeep::backup(options),
         Command::Audit(site) => upkeep::audit(site).await,
     };

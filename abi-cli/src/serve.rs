@@ -1,15 +1,16 @@
-//! `abi serve`: a facilitator on real networks.
+//! `abi serve`: the facilitator and the agents' index, on real networks.
 
-use std::{env, net::SocketAddr, sync::Arc};
+use std::{collections::HashMap, env, net::SocketAddr, path::PathBuf, sync::Arc};
 
-use abi_chain::evm::EvmChain;
+use abi_agents::Deployment;
 use abi_core::{Account, Address, Chain, Transport};
-use abi_http::{App, HttpTransport, SystemClock};
+use abi_http::{App, HttpTransport};
 use abi_x402::settlement;
 use anyhow::{Context, Result, ensure};
 
 use crate::{
-    config::Config,
+    agents,
+    config::{Config, Network, RELAYER_KEY_VARIABLE},
     database::Database,
     process,
     secrets::Secrets,
@@ -27,6 +28,9 @@ const MIN_API_KEY_LENGTH: usize = 16;
 pub(crate) struct Options {
     #[command(flatten)]
     site: Site,
+    /// Index the agent protocol that this file describes. With a relayer key, its USDG needs no --asset.
+    #[arg(long, value_name = "FILE")]
+    deployment: Option<PathBuf>,
     /// The address and port to listen on [default: 127.0.0.1:8787].
     #[arg(long, value_name = "ADDR")]
     listen: Option<SocketAddr>,
@@ -42,8 +46,17 @@ pub(crate) struct Options {
 }
 
 impl Options {
-    fn read(self) -> Result<(Config, Database)> {
-        let (mut config, database) = self.site.read()?;
+    fn read(self) -> Result<(Config, Database, Option<Deployment>)> {
+        let (mut config, database, bare_urls) = self.site.read()?;
+        let in_file = config.agents.deployment.as_ref().map(|path| config.directory.join(path));
+        let deployment = self.deployment.or(in_file).map(|path| agents::read(&path)).transpose()?;
+        if !bare_urls.is_empty() {
+            let usdg = deployment.as_ref().context("--rpc-url needs --asset or --deployment")?.usdg;
+            if config.networks.is_empty() && env::var_os(RELAYER_KEY_VARIABLE).is_some() {
+                config.networks.push(Network::new(bare_urls.clone(), vec![usdg]));
+            }
+            config.agents.rpc_urls = Some(Secrets::Many(bare_urls));
+        }
         config.listen = self.listen.or(config.listen);
         let facilitator = &mut config.facilitator;
         facilitator.open |= self.open;
@@ -58,14 +71,24 @@ impl Options {
             );
             facilitator.api_keys = Some(from_variable);
         }
-        Ok((config, database))
+        Ok((config, database, deployment))
     }
 }
 
 pub(crate) async fn run(options: Options) -> Result<()> {
     let no_rate_limit = options.no_rate_limit;
-    let (config, database) = options.read()?;
-    let Config { directory, listen, trusted_proxies, facilitator, limits, networks, .. } = config;
+    let (config, database, deployment) = options.read()?;
+    let Config {
+        directory,
+        listen,
+        trusted_proxies,
+        allow_outbound,
+        facilitator,
+        agents,
+        limits,
+        networks,
+        ..
+    } = config;
 
     let listen = listen.unwrap_or(process::DEFAULT_LISTEN.parse()?);
     let api_keys = facilitator.api_keys.map(|keys| keys.read(&directory));
@@ -78,7 +101,8 @@ pub(crate) async fn run(options: Options) -> Result<()> {
         facilitator.pay_to.as_ref().is_none_or(|allowed| !allowed.is_empty()),
         "pay_to is empty, so no payment could settle; name a recipient or remove it"
     );
-    let is_restricted = facilitator.pay_to.is_some() || !api_keys.is_empty();
+    let only_indexes = deployment.is_some() && networks.is_empty();
+    let is_restricted = facilitator.pay_to.is_some() || !api_keys.is_empty() || only_indexes;
     ensure!(
         listen.ip().to_canonical().is_loopback() || is_restricted || facilitator.open,
         "on {listen}, anyone could spend your gas; allow only your own recipients with --pay-to, \
@@ -89,15 +113,16 @@ pub(crate) async fn run(options: Options) -> Result<()> {
     let mut settler = settlement::Config::default();
     settler.per_payer = limits.per_payer.or(settler.per_payer);
     settler.total = limits.total.or(settler.total);
-    let transport: Arc<dyn Transport> = Arc::new(HttpTransport::new());
-    let mut chains = Vec::new();
+    let allowed = allow_outbound.into_iter().map(Into::into);
+    let transport: Arc<dyn Transport> =
+        Arc::new(allowed.fold(HttpTransport::new(), HttpTransport::allow));
+    let (mut chains, mut nodes) = (Vec::new(), HashMap::new());
     for (network, position) in networks.into_iter().zip(1..) {
         let connecting = async {
-            let budget = network.daily_gas_budget()?;
+            let (budget, urls) = (network.daily_gas_budget()?, network.rpc_urls(&directory)?);
             let relayers = network.relayers(&directory)?;
-            let mut evm = network.into_evm(&directory)?;
-            evm.relayers = relayers;
-            let chain = EvmChain::connect(evm, transport.clone(), Arc::new(SystemClock)).await?;
+            let chain = network.connect(&directory, relayers, transport.clone()).await?;
+            nodes.insert(chain.network().clone(), urls);
             settler.daily_gas_budget_on.extend(budget.map(|it| (chain.network().clone(), it)));
             anyhow::Ok(chain)
         };
@@ -111,9 +136,17 @@ pub(crate) async fn run(options: Options) -> Result<()> {
         tracing::info!(%network, %address, asset.name, asset.version, asset.decimals, "taking an asset");
     }
 
-    let mut app = App::builder(database.open().await?)
+    let store = database.open().await?;
+    let mut app = App::builder(store.clone())
         .settler(settler)
         .trusted_proxies(trusted_proxies.into_iter().map(Into::into));
+    if let Some(deployment) = deployment {
+        let (index, workers) = agents
+            .start(deployment, &directory, nodes, store, transport)
+            .await
+            .context("agents")?;
+        app = app.agents(index, workers);
+    }
     app = chains.into_iter().fold(app, |app, chain| app.chain(chain));
     app = api_keys.into_iter().fold(app, |app, key| app.api_key(key));
     if let Some(recipients) = facilitator.pay_to {

@@ -30,7 +30,7 @@ pub(crate) struct Site {
     #[command(flatten)]
     books: Books,
     /// A JSON-RPC endpoint. Repeat it to name others of the same chain to fail over to.
-    #[arg(long, value_name = "URL", requires = "asset")]
+    #[arg(long, value_name = "URL")]
     rpc_url: Vec<String>,
     /// The address of an EIP-3009 token on that chain. May be repeated.
     #[arg(long, value_name = "ADDRESS", requires = "rpc_url", value_parser = address)]
@@ -54,11 +54,13 @@ impl Books {
 }
 
 impl Site {
-    pub(crate) fn read(self) -> Result<(Config, Database)> {
+    /// Also returns the RPC URLs, if they came with no asset and so make no network.
+    pub(crate) fn read(self) -> Result<(Config, Database, Vec<String>)> {
         let (mut config, database) = self.books.read()?;
-        if !self.rpc_url.is_empty() {
-            config.networks.push(Network::new(self.rpc_url, self.asset));
+        if self.asset.is_empty() {
+            return Ok((config, database, self.rpc_url));
         }
-        Ok((config, database))
+        config.networks.push(Network::new(self.rpc_url, self.asset));
+        Ok((config, database, Vec::new()))
     }
 }

@@ -2,9 +2,9 @@
 
 use std::{path::PathBuf, sync::Arc};
 
-use abi_chain::evm::{EvmChain, LocalKey};
+use abi_chain::evm::LocalKey;
 use abi_core::{B256, Chain};
-use abi_http::{HttpTransport, SystemClock};
+use abi_http::HttpTransport;
 use abi_x402::settlement::{self, Audit};
 use anyhow::{Context, Result, bail, ensure};
 
@@ -29,21 +29,19 @@ pub(crate) fn backup(Backup { path, books }: Backup) -> Result<()> {
 }
 
 pub(crate) async fn audit(site: Site) -> Result<()> {
-    let (config, database) = site.read()?;
-    ensure!(!config.networks.is_empty(), "name the chain with --rpc-url and --asset, or --config");
+    let (config, database, bare_urls) = site.read()?;
+    ensure!(
+        !config.networks.is_empty() && bare_urls.is_empty(),
+        "name the chain with --rpc-url and --asset, or --config"
+    );
     let store = database.open_to_read().await?;
     let mut chains = Vec::<Arc<dyn Chain>>::new();
+    // An audit sends nothing, so it gets no key that matters.
+    let key = Arc::new(LocalKey::from_bytes(B256::with_last_byte(1))?);
     for (network, position) in config.networks.into_iter().zip(1..) {
-        let connecting = async {
-            let mut evm = network.into_evm(&config.directory)?;
-            // An audit sends nothing, so it gets no key that matters.
-            evm.relayers.push(Arc::new(LocalKey::from_bytes(B256::with_last_byte(1))?));
-            anyhow::Ok(
-                EvmChain::connect(evm, Arc::new(HttpTransport::new()), Arc::new(SystemClock))
-                    .await?,
-            )
-        };
-        chains.push(Arc::new(connecting.await.with_context(|| format!("network {position}"))?));
+        let chain =
+            network.connect(&config.directory, vec![key.clone()], Arc::new(HttpTransport::new()));
+        chains.push(Arc::new(chain.await.with_context(|| format!("network {position}"))?));
     }
 
     let audit = settlement::audit(&*store, &chains).await?;

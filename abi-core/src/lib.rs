@@ -13,8 +13,10 @@
 
 pub mod chain;
 mod clock;
+pub mod json;
 mod lease;
 pub mod ledger;
+pub mod logs;
 mod money;
 mod network;
 mod notes;

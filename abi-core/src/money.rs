@@ -3,13 +3,10 @@
 use std::{fmt, iter::Sum, str::FromStr};
 
 use alloy_primitives::U256;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 
 /// A whole number of an asset's atomic units. As text and in JSON it is a decimal string.
-#[derive(
-    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
-)]
-#[serde(into = "String", try_from = "String")]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Amount(pub U256);
 
 /// Why a text is not an amount.
@@ -103,6 +100,28 @@ impl TryFrom<String> for Amount {
 
     fn try_from(text: String) -> Result<Self, AmountError> {
         text.parse()
+    }
+}
+
+impl Serialize for Amount {
+    /// Binary formats get its big-endian bytes, without the leading zeros.
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if serializer.is_human_readable() {
+            return serializer.collect_str(self);
+        }
+        serializer.serialize_bytes(&self.0.to_be_bytes::<32>()[32 - self.0.byte_len()..])
+    }
+}
+
+impl<'de> Deserialize<'de> for Amount {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let amount = if deserializer.is_human_readable() {
+            String::deserialize(deserializer)?.parse()
+        } else {
+            let bytes = <&[u8]>::deserialize(deserializer)?;
+            U256::try_from_be_slice(bytes).map(Self).ok_or(AmountError::TooLarge)
+        };
+        amount.map_err(D::Error::custom)
     }
 }
 

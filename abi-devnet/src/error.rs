@@ -1,7 +1,7 @@
 //! What can go wrong while driving a chain.
 
 use abi_core::transport::TransportError;
-use alloy_primitives::B256;
+use alloy_primitives::{Address, B256};
 
 use crate::RpcError;
 
@@ -38,6 +38,9 @@ pub enum Error {
     /// A token has so many decimals that its starting balances overflow.
     #[error("a token can have at most 32 decimals, not {0}")]
     TooManyDecimals(u8),
+    /// The address is not that of a token like USDG.
+    #[error("{0} is not a token with six decimals")]
+    NotUsdg(Address),
     /// A helper's transaction reverted.
     #[error("transaction {0} reverted")]
     Reverted(B256),

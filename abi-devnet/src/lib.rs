@@ -7,6 +7,7 @@ mod faults;
 mod jsonrpc;
 mod keys;
 mod node;
+pub mod protocol;
 mod server;
 
 pub use devnet::{

@@ -1,14 +1,17 @@
 //! Assembles the service from a store and chains.
 
-use std::{num::NonZeroU32, sync::Arc};
+use std::{collections::BTreeSet, num::NonZeroU32, panic::resume_unwind, sync::Arc};
 
-use abi_core::{Account, Chain, Clock};
+use abi_agents::{Index, Worker};
+use abi_core::{Account, Chain, Clock, Network, StoreError, chain::Plan};
 use abi_x402::{
     Facilitator,
-    settlement::{Config, Settler, StartError, Store, Workers},
+    settlement::{Config, FollowUp, Settler, StartError, Store, Workers},
 };
+use async_trait::async_trait;
 use axum::Router;
 use ipnet::IpNet;
+use tokio::task::JoinSet;
 
 use crate::{
     SystemClock,
@@ -42,6 +45,8 @@ impl App {
             proxies: Proxies::default(),
             api_keys: Vec::new(),
             recipients: None,
+            limits_uploads: true,
+            index: None,
         }
     }
 }
@@ -57,6 +62,8 @@ pub struct Builder {
     proxies: Proxies,
     api_keys: Vec<String>,
     recipients: Option<Vec<Account>>,
+    limits_uploads: bool,
+    index: Option<(Index, Vec<Worker>)>,
 }
 
 impl Builder {
@@ -85,7 +92,7 @@ impl Builder {
     pub fn no_rate_limit(self) -> Self {
         let mut unlimited = Config::unlimited();
         unlimited.patience = self.settler.patience;
-        self.settler(unlimited).per_ip(None)
+        Self { limits_uploads: false, ..self.settler(unlimited).per_ip(None) }
     }
 
     /// Believes the `X-Forwarded-For` of peers in these ranges.
@@ -104,17 +111,54 @@ impl Builder {
         Self { recipients: Some(recipients.into_iter().collect()), ..self }
     }
 
+    /// Serves the agent protocol's routes, and runs the workers that [`Index::start`] gave. If its
+    /// chain is served too, each payment to a treasury is followed by that treasury's `sync()`.
+    pub fn agents(self, index: Index, workers: Vec<Worker>) -> Self {
+        Self { index: Some((index, workers)), ..self }
+    }
+
     /// Reads the state of each chain, and resumes whatever the store holds.
     pub async fn build(self) -> Result<App, StartError> {
         let (settler, workers) =
             Settler::start(self.store, self.chains, self.clock, self.settler).await?;
+        let (index, mut apart) =
+            self.index.map_or((None, Vec::new()), |(index, its)| (Some(index), its));
+        apart.extend(index.clone().and_then(|index| {
+            let network = Network::evm(index.setup().deployment.chain_id);
+            settler.follow_up(&network, "treasury sync", Treasuries(index))
+        }));
         let facilitator = match self.recipients {
             Some(recipients) => Facilitator::new(settler).only_to(recipients),
             None => Facilitator::new(settler),
         };
-        let access = Access::new(&self.api_keys, self.per_ip, self.proxies);
-        // One task does every payment's share, so it must not yield to each connection in turn.
-        let workers = Box::pin(tokio::task::coop::unconstrained(workers));
-        Ok(App { router: routes::router(facilitator.clone(), access), facilitator, workers })
+        let access = Access::new(&self.api_keys, self.per_ip, self.limits_uploads, self.proxies);
+        let workers = Box::pin(async {
+            // In tasks of their own, so that no payment waits for a backfill.
+            let mut apart: JoinSet<()> = apart.into_iter().collect();
+            tokio::select! {
+                biased;
+                // One task does every payment's share, so it must not yield to each connection in turn.
+                () = tokio::task::coop::unconstrained(workers) => {}
+                Some(Err(ended)) = apart.join_next() => {
+                    if let Ok(panic) = ended.try_into_panic() {
+                        resume_unwind(panic);
+                    }
+                }
+            }
+        });
+        Ok(App { router: routes::router(facilitator.clone(), index, access), facilitator, workers })
+    }
+}
+
+struct Treasuries(Index);
+
+#[async_trait]
+impl FollowUp for Treasuries {
+    async fn plans(
+        &self,
+        recipients: &BTreeSet<Account>,
+        height: u64,
+    ) -> Result<Option<Vec<Plan>>, StoreError> {
+        self.0.syncs(recipients, height).await
     }
 }

@@ -59,6 +59,20 @@ impl Problem {
         Self::new(StatusCode::NOT_FOUND, "not_found", message)
     }
 
+    pub(crate) fn unavailable(message: impl Display) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, "unavailable", message)
+    }
+
+    pub(crate) fn retry_after(self, wait: Duration) -> Self {
+        Self { retry_after: Some(wait), ..self }
+    }
+
+    /// One refusal that lists the issues of both.
+    pub(crate) fn and(mut self, other: Self) -> Self {
+        self.issues.extend(other.issues);
+        Self { message: format!("{}; {}", self.message, other.message), ..self }
+    }
+
     /// Adds the fields of `reply`, where stock x402 clients look for the cause.
     pub(crate) fn beside(self, reply: impl Serialize) -> Self {
         Self { beside: serde_json::to_value(reply).ok().map(Box::new), ..self }
@@ -77,6 +91,17 @@ impl From<Unavailable> for Problem {
         }
         let (status, error) = cause.http_error();
         Self { retry_after: Some(cause.retry_after()), ..Self::new(status, error, message) }
+    }
+}
+
+impl From<abi_agents::Error> for Problem {
+    fn from(error: abi_agents::Error) -> Self {
+        use abi_agents::Error;
+        match error {
+            Error::UnknownAgent | Error::UnknownArena => Self::not_found(error),
+            Error::Store(error) => Unavailable::from(error).into(),
+            _ => Self::unavailable(error).retry_after(Duration::from_secs(1)),
+        }
     }
 }
 

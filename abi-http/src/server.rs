@@ -23,6 +23,7 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(45);
 
 /// Serves `service` until `shutdown` completes, then gives requests in progress 45 s to finish.
+/// Event streams are closed at once, since their clients connect again.
 ///
 /// Each request carries the peer's address as [`ConnectInfo<SocketAddr>`]. Its future is dropped
 /// when the client hangs up. The size of a request's body and the time it may take are for
@@ -34,6 +35,7 @@ const DRAIN_TIMEOUT: Duration = Duration::from_secs(45);
 /// | 32 KiB of headers, or 100 of them | 431 |
 /// | 10 s to send the headers | 408 |
 /// | 75 s between requests | The connection is closed |
+/// | 30 s without reading any of a streamed response | The connection is closed |
 ///
 /// [`ConnectInfo<SocketAddr>`]: axum::extract::ConnectInfo
 pub async fn serve(listener: TcpListener, service: Router, shutdown: impl Future<Output = ()>) {

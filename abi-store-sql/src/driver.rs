@@ -15,6 +15,9 @@ pub trait Driver: Send + Sync + 'static {
     /// How this database spells column types and the time.
     const DIALECT: Dialect;
 
+    /// What follows `CREATE TABLE … (…)` to keep a table's rows inside its primary key's index.
+    const CLUSTERED: &str = "";
+
     /// Whether other processes may write to the same database.
     fn is_shared(&self) -> bool;
 

@@ -1,7 +1,7 @@
 //! The schema, the migrations and every query of `abi`'s stores, written once over a [`Driver`].
 //!
-//! [`SqlStore`] implements [`abi_x402::settlement::Store`] and [`abi_x402::paywall::Store`]. Get
-//! one from a driver crate, such as `abi-store-sqlite`.
+//! [`SqlStore`] implements [`abi_x402::settlement::Store`], [`abi_x402::paywall::Store`] and
+//! [`abi_agents::Store`]. Get one from a driver crate, such as `abi-store-sqlite`.
 //!
 //! # How values are stored
 //!
@@ -10,6 +10,7 @@
 //!   2⁶³ − 1 or more reads back as `u64::MAX`.
 //! - Accounts, hashes and signatures are their bytes.
 
+mod agents;
 mod column;
 mod driver;
 mod leases;

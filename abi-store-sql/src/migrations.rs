@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use abi_core::{Commit, StoreError};
 
 use crate::{
-    Dialect, Driver, Statement, Step,
+    Driver, Statement, Step,
     column::{Columns, row},
 };
 
@@ -14,6 +14,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../migrations/1-settlements.sql"),
     include_str!("../migrations/2-sales.sql"),
     include_str!("../migrations/3-leases.sql"),
+    include_str!("../migrations/4-agents.sql"),
 ];
 
 const CREATE_VERSIONS: &str =
@@ -23,7 +24,7 @@ const CLAIM_VERSION: &str =
     "INSERT INTO schema_versions (version) VALUES ($1) ON CONFLICT DO NOTHING";
 
 pub(crate) async fn migrate<D: Driver>(driver: &D) -> Result<(), StoreError> {
-    let _ = driver.write(steps(CREATE_VERSIONS, D::DIALECT)).await?;
+    let _ = driver.write(steps::<D>(CREATE_VERSIONS)).await?;
     loop {
         let found = stored_version(driver).await?;
         let known = MIGRATIONS.len() as u32;
@@ -32,7 +33,7 @@ pub(crate) async fn migrate<D: Driver>(driver: &D) -> Result<(), StoreError> {
         }
         let Some(migration) = MIGRATIONS.get(found as usize) else { return Ok(()) };
         let mut script = vec![Statement::new(CLAIM_VERSION, [row![found + 1]]).guarded()];
-        script.extend(steps(migration, D::DIALECT));
+        script.extend(steps::<D>(migration));
         // A conflict means that another replica has just made this step.
         let (Commit::Applied | Commit::Conflict) = driver.write(script).await?;
     }
@@ -53,11 +54,12 @@ async fn stored_version(driver: &impl Driver) -> Result<u32, StoreError> {
 }
 
 /// Splits at every semicolon, so a migration has none in a comment or a string.
-fn steps(migration: &str, dialect: Dialect) -> Vec<Step> {
+fn steps<D: Driver>(migration: &str) -> Vec<Step> {
     let sql = migration
-        .replace("{key}", dialect.key)
-        .replace("{integer}", dialect.integer)
-        .replace("{bytes}", dialect.bytes);
+        .replace("{key}", D::DIALECT.key)
+        .replace("{integer}", D::DIALECT.integer)
+        .replace("{bytes}", D::DIALECT.bytes)
+        .replace("{clustered}", D::CLUSTERED);
     let statements = sql.split(';').map(str::trim).filter(|statement| !statement.is_empty());
     statements.map(|sql| Statement::new(sql.to_owned(), [row![]]).unguarded()).collect()
 }

@@ -114,6 +114,8 @@ impl Driver for Sqlite {
         now: "CAST(unixepoch('subsec') * 1000 AS INTEGER)",
     };
 
+    const CLUSTERED: &str = "WITHOUT ROWID";
+
     fn is_shared(&self) -> bool {
         false
     }

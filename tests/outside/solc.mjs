@@ -17,7 +17,7 @@ const CREATION = "bytecode";
 const RUNTIME = "deployedBytecode";
 
 /**
- * For each crate, the contracts that get a `<Contract>.hex`, and which code it holds.
+ * For each crate, the `<Contract>[.suffix].hex` files, and which code each holds.
  * @type {Record<string, Plan>}
  */
 const PLANS = {
@@ -34,6 +34,7 @@ const PLANS = {
       TwoFacedWallet: RUNTIME,
       OwnKeyDelegate: RUNTIME,
       RefusingDelegate: RUNTIME,
+      "Usdg.creation": CREATION,
       Coin: CREATION,
       Pool: CREATION,
       Registry: CREATION,
@@ -75,8 +76,9 @@ function compile(folder, { evmVersion, outputs }) {
   const contracts = Object.assign({}, ...Object.values(result.contracts));
   return new Map(
     Object.entries(outputs).map(([name, part]) => {
-      if (!contracts[name]) throw new Error(`${folder} has no contract ${name}`);
-      return [`${name}.hex`, contracts[name].evm[part].object];
+      const contract = contracts[name.split(".")[0]];
+      if (!contract) throw new Error(`${folder} has no contract ${name}`);
+      return [`${name}.hex`, contract.evm[part].object];
     }),
   );
 }

@@ -20,7 +20,8 @@ impl EvmChain {
         clock: Arc<dyn Clock>,
     ) -> Result<Self, ConnectError> {
         config.check()?;
-        let rpc = Rpc::connect(&config, &transport, clock.clone()).await?;
+        let rpc =
+            Rpc::connect(&config.rpc_urls, config.chain_id, &transport, clock.clone()).await?;
         let network = Network::evm(rpc.chain_id);
         let head = status::latest_header(&rpc).await?;
         head.base_fee_per_gas.ok_or(ConnectError::NoBaseFee)?;

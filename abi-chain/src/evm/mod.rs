@@ -22,8 +22,10 @@ mod gas;
 mod inspect;
 mod key;
 mod lens;
+mod logs;
 mod node_error;
 mod receipt;
+mod reply;
 mod rpc;
 mod signature;
 mod status;
@@ -45,6 +47,7 @@ use async_trait::async_trait;
 
 pub use self::config::{AssetConfig, ConnectError, EvmConfig};
 pub use self::key::{KeyError, LocalKey, RelayerKey};
+pub use self::logs::EvmLogs;
 pub use self::signature::signing_hash;
 use self::{gas::GasRules, receipt::Search, rpc::Rpc, token::Token};
 

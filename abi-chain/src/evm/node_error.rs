@@ -24,6 +24,15 @@ impl NodeError {
         Self { status, code, words: message.to_ascii_lowercase(), text }
     }
 
+    /// Stands for a reply that took too long or was too large to be read.
+    pub(super) fn overrun(text: String) -> Self {
+        Self::new(StatusCode::GATEWAY_TIMEOUT, 0, "", text)
+    }
+
+    pub(super) fn is_overrun(&self) -> bool {
+        self.status == StatusCode::GATEWAY_TIMEOUT
+    }
+
     fn says(&self, phrases: &[&str]) -> bool {
         phrases.iter().any(|phrase| self.words.contains(phrase))
     }
@@ -47,8 +56,15 @@ impl NodeError {
 
     /// Whether a narrower `eth_getLogs` might be served.
     pub(super) fn is_range_too_wide(&self) -> bool {
-        let lagging = self.says(&["head block", "invalid block range params"]);
-        self.says(&["range", "results", "limit", "too large"]) && !lagging && !self.is_throttling()
+        self.says(&["range", "results", "limit", "too large", "at most"])
+            && !self.is_lagging()
+            && !self.is_throttling()
+    }
+
+    /// Whether the node has not reached a block that it was asked about.
+    pub(super) fn is_lagging(&self) -> bool {
+        self.says(&["head block", "invalid block range params", "header not found"])
+            || self.is_unknown_block()
     }
 
     pub(super) fn is_unsupported_tag(&self) -> bool {

@@ -5,17 +5,18 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use abi_core::chain::ChainError;
-use abi_core::transport::Exchange;
+use abi_core::transport::{Exchange, TransportError};
 use abi_core::{Clock, Timestamp, Transport};
 use alloy_primitives::{Address, U64};
 use bytes::Bytes;
 use futures_util::future::join_all;
-use http::{HeaderValue, Method, Request, Uri, header::CONTENT_TYPE};
+use http::{HeaderValue, Method, Uri, header::CONTENT_TYPE};
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Serialize, de::DeserializeOwned};
 
+use super::ConnectError;
 use super::node_error::NodeError;
-use super::{ConnectError, EvmConfig};
+use super::reply::{self, ErrorObject, Unread};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -56,12 +57,13 @@ pub(super) struct Rpc {
 impl Rpc {
     /// Checks the chain id of every URL that answers. The others are checked before their first use.
     pub(super) async fn connect(
-        config: &EvmConfig,
+        urls: &[String],
+        chain_id: Option<u64>,
         transport: &Arc<dyn Transport>,
         clock: Arc<dyn Clock>,
     ) -> Result<Self, ConnectError> {
-        let endpoints = (1..).zip(&config.rpc_urls);
-        let endpoints = endpoints
+        let endpoints = (1..)
+            .zip(urls)
             .map(|(position, url)| Endpoint::new(position, url.trim(), transport.clone()))
             .collect::<Result<Vec<_>, _>>()?;
 
@@ -78,7 +80,7 @@ impl Rpc {
             clock.sleep(pause).await;
         };
 
-        let expected = config.chain_id.unwrap_or(first);
+        let expected = chain_id.unwrap_or(first);
         let current = answers.iter().position(Result::is_ok).unwrap_or_default().into();
         for (Endpoint { position, checked, .. }, answer) in endpoints.iter().zip(answers) {
             match answer {
@@ -138,7 +140,15 @@ impl Rpc {
         params: impl Serialize,
         is_answer: fn(&NodeError) -> bool,
     ) -> Result<Result<T, NodeError>, ChainError> {
-        let body = request_body(method, params).map_err(ChainError::Node)?;
+        self.send(Request::new(method, params).map_err(ChainError::Node)?, is_answer).await
+    }
+
+    /// Like [`Rpc::ask`], for any body.
+    pub(super) async fn send<T>(
+        &self,
+        request: Request<'_, T>,
+        is_answer: fn(&NodeError) -> bool,
+    ) -> Result<Result<T, NodeError>, ChainError> {
         let (first, count) = (self.current.load(Relaxed), self.endpoints.len());
         let mut fault = String::new();
         for attempt in 0..count + BACKOFF.len() {
@@ -147,7 +157,7 @@ impl Rpc {
             }
             let index = (first + attempt) % count;
             let endpoint = &self.endpoints[index];
-            match endpoint.post_on_chain(self.chain_id, body.clone()).await {
+            match endpoint.post_on_chain(self.chain_id, &request).await {
                 Err(text) => fault = text,
                 Ok(Err(error)) if !is_answer(&error) => fault = error.text,
                 Ok(answer) => {
@@ -158,16 +168,26 @@ impl Rpc {
                 }
             }
         }
-        Err(ChainError::Node(format!("{method}: {fault}")))
+        Err(ChainError::Node(format!("{}: {fault}", request.method)))
     }
 }
 
-fn request_body(method: &str, params: impl Serialize) -> Result<Bytes, String> {
-    let mut body =
-        format!(r#"{{"jsonrpc":"2.0","id":1,"method":"{method}","params":"#).into_bytes();
-    serde_json::to_writer(&mut body, &params).map_err(|error| error.to_string())?;
-    body.push(b'}');
-    Ok(body.into())
+/// A body to post, and how to read the reply.
+pub(super) struct Request<'a, T> {
+    pub(super) method: &'a str,
+    pub(super) body: Bytes,
+    pub(super) timeout: Duration,
+    pub(super) read: fn(&[u8]) -> Result<T, Unread>,
+}
+
+impl<'a, T: DeserializeOwned> Request<'a, T> {
+    fn new(method: &'a str, params: impl Serialize) -> Result<Self, String> {
+        let mut body =
+            format!(r#"{{"jsonrpc":"2.0","id":1,"method":"{method}","params":"#).into_bytes();
+        serde_json::to_writer(&mut body, &params).map_err(|error| error.to_string())?;
+        body.push(b'}');
+        Ok(Self { method, body: body.into(), timeout: TIMEOUT, read: reply::result })
+    }
 }
 
 /// A node's result or error; or, as text that is safe to show, why there is neither.
@@ -181,28 +201,6 @@ struct Endpoint {
     /// Whether it is known to serve the right chain.
     checked: AtomicBool,
     transport: Arc<dyn Transport>,
-}
-
-#[derive(Deserialize)]
-#[serde(bound = "T: DeserializeOwned")]
-struct Success<T> {
-    // Spelled out so that a missing result is an error, even where null is not.
-    #[serde(deserialize_with = "T::deserialize")]
-    result: T,
-    #[serde(rename = "error", default)]
-    _no_error: (),
-}
-
-#[derive(Deserialize)]
-struct Failure {
-    error: ErrorObject,
-}
-
-#[derive(Deserialize)]
-struct ErrorObject {
-    #[serde(default)]
-    code: i64,
-    message: String,
 }
 
 impl Endpoint {
@@ -223,13 +221,13 @@ impl Endpoint {
 
     async fn chain_id(&self) -> Result<u64, String> {
         let id: U64 = self
-            .post(request_body("eth_chainId", NO_PARAMS)?)
+            .post(&Request::new("eth_chainId", NO_PARAMS)?)
             .await?
             .map_err(|error| error.text)?;
         Ok(id.to())
     }
 
-    async fn post_on_chain<T: DeserializeOwned>(&self, expected: u64, body: Bytes) -> Attempt<T> {
+    async fn post_on_chain<T>(&self, expected: u64, request: &Request<'_, T>) -> Attempt<T> {
         if !self.checked.load(Relaxed) {
             let found = self.chain_id().await?;
             if found != expected {
@@ -237,27 +235,34 @@ impl Endpoint {
             }
             self.checked.store(true, Relaxed);
         }
-        self.post(body).await
+        self.post(request).await
     }
 
-    async fn post<T: DeserializeOwned>(&self, body: Bytes) -> Attempt<T> {
-        let mut request = Request::new(body);
-        *request.method_mut() = Method::POST;
-        *request.uri_mut() = self.uri.clone();
-        request.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        let exchange = Exchange::new(request, TIMEOUT, MAX_RESPONSE_BYTES).operator_chosen();
-        let response = self.transport.send(exchange).await;
-        let response = response.map_err(|error| self.describe(&error.to_string()))?;
+    async fn post<T>(&self, request: &Request<'_, T>) -> Attempt<T> {
+        let mut post = http::Request::new(request.body.clone());
+        *post.method_mut() = Method::POST;
+        *post.uri_mut() = self.uri.clone();
+        post.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        let exchange = Exchange::new(post, request.timeout, MAX_RESPONSE_BYTES).operator_chosen();
+        let response = match self.transport.send(exchange).await {
+            Ok(response) => response,
+            Err(error @ (TransportError::TooLarge(_) | TransportError::Timeout)) => {
+                return Ok(Err(NodeError::overrun(self.describe(&error.to_string()))));
+            }
+            Err(error) => return Err(self.describe(&error.to_string())),
+        };
 
         let status = response.status();
-        let fault = match serde_json::from_slice::<Success<T>>(response.body()) {
-            Ok(success) if status.is_success() => return Ok(Ok(success.result)),
-            Err(error) if status.is_success() => format!("unreadable reply: {error}"),
-            _ => format!("HTTP {status}"),
-        };
-        let Failure { error } =
-            serde_json::from_slice(response.body()).map_err(|_| self.describe(&fault))?;
-        Ok(Err(NodeError::new(status, error.code, &error.message, self.describe(&error.message))))
+        match (request.read)(response.body()) {
+            Err(Unread::Refused(ErrorObject { code, message })) => {
+                Ok(Err(NodeError::new(status, code, &message, self.describe(&message))))
+            }
+            _ if !status.is_success() => Err(self.describe(&format!("HTTP {status}"))),
+            Err(Unread::Malformed(error)) => {
+                Err(self.describe(&format!("unreadable reply: {error}")))
+            }
+            Ok(result) => Ok(Ok(result)),
+        }
     }
 
     /// Makes text from outside safe to show: short, on one line, and with no part of the URL.

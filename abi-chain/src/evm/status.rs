@@ -2,7 +2,7 @@
 
 use abi_core::Amount;
 use abi_core::chain::{ChainError, GasPrice, SenderStatus, Status};
-use alloy_primitives::{Address, B256, U64, U128};
+use alloy_primitives::{Address, B256, Bloom, U64, U128};
 use futures_util::future::{join, try_join, try_join_all, try_join4};
 use serde::{Deserialize, Serialize};
 
@@ -11,13 +11,15 @@ use super::node_error::NodeError;
 use super::rpc::{NO_PARAMS, Rpc};
 
 /// How far back a block is taken to be final on a node with no `finalized` tag.
-const ASSUMED_FINALITY_DEPTH: u64 = 1024;
+pub(super) const ASSUMED_FINALITY_DEPTH: u64 = 1024;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Header {
     pub(super) number: U64,
     pub(super) hash: B256,
+    pub(super) parent_hash: B256,
+    pub(super) logs_bloom: Bloom,
     pub(super) timestamp: U64,
     pub(super) gas_limit: U64,
     pub(super) base_fee_per_gas: Option<U128>,
@@ -63,7 +65,7 @@ pub(super) async fn status(chain: &EvmChain) -> Result<Status, ChainError> {
 }
 
 /// `None` if the node does not know the tag.
-async fn finalized_height(rpc: &Rpc) -> Result<Option<u64>, ChainError> {
+pub(super) async fn finalized_height(rpc: &Rpc) -> Result<Option<u64>, ChainError> {
     let is_answer = |error: &NodeError| error.is_unsupported_tag() || error.is_unknown_block();
     let answer = rpc.ask::<Option<Header>>("eth_getBlockByNumber", ("finalized", false), is_answer);
     Ok(match answer.await? {

@@ -104,7 +104,12 @@ impl Devnet {
 
     /// Moves the chain's clock forward for good, and mines a block so that clients see it.
     pub async fn warp(&self, seconds: u64) -> Result<(), Error> {
-        self.command("evm_increaseTime", json!([seconds])).await?;
+        self.skip(seconds).await?;
         self.mine(1).await
+    }
+
+    /// Moves the chain's clock forward for good. The next block shows it.
+    pub async fn skip(&self, seconds: u64) -> Result<(), Error> {
+        self.command("evm_increaseTime", json!([seconds])).await
     }
 }

@@ -45,6 +45,8 @@ struct Shared {
     transport: Arc<dyn Transport>,
     url: String,
     chain_id: u64,
+    /// Whether it was only attached to, so that gas may cost anything.
+    is_foreign: bool,
     /// Held from reading a nonce until the transaction with it is in.
     sending: Mutex<()>,
     wallets_made: AtomicU64,
@@ -76,16 +78,8 @@ impl Devnet {
         setup: Setup,
     ) -> Result<Self, Error> {
         let Setup { chain_id, token, multicall } = setup;
-        let shared = Shared {
-            transport,
-            url: url.to_owned(),
-            chain_id,
-            sending: Mutex::new(()),
-            wallets_made: 0.into(),
-        };
-        let devnet = Self { shared: Arc::new(shared), token: Arc::new(token) };
-
-        let actual = devnet.request::<U64>("eth_chainId", json!([])).await?.to();
+        let devnet = Self::connect(transport, url, token, false).await?;
+        let actual = devnet.chain_id();
         if actual != chain_id {
             return Err(Error::WrongChain { expected: chain_id, actual });
         }
@@ -98,6 +92,30 @@ impl Devnet {
         devnet.install_token().await?;
         devnet.mine(FINALITY_DEPTH).await?;
         Ok(devnet)
+    }
+
+    /// Any node, such as a public testnet's, on which nothing is installed. Only what sends
+    /// transactions or reads works there. Follow it with [`Self::with_usdg`] or [`Self::deploy_usdg`].
+    pub async fn attach(transport: Arc<dyn Transport>, url: &str) -> Result<Self, Error> {
+        Self::connect(transport, url, TokenSpec::usdg(), true).await
+    }
+
+    async fn connect(
+        transport: Arc<dyn Transport>,
+        url: &str,
+        token: TokenSpec,
+        is_foreign: bool,
+    ) -> Result<Self, Error> {
+        let id = jsonrpc::call(&*transport, url, &Call::new("eth_chainId", json!([]))).await?;
+        let shared = Shared {
+            transport,
+            url: url.to_owned(),
+            chain_id: serde_json::from_value::<U64>(id).map_err(Error::malformed)?.to(),
+            is_foreign,
+            sending: Mutex::new(()),
+            wallets_made: 0.into(),
+        };
+        Ok(Self { shared: Arc::new(shared), token: Arc::new(token) })
     }
 
     /// The chain's id.

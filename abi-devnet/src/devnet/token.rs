@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::{Devnet, TokenSpec};
 use crate::contracts::{self, authorizationStateCall, balanceOfCall, initializeCall, mintCall};
-use crate::contracts::{setFrozenCall, setPausedCall};
+use crate::contracts::{decimalsCall, setFrozenCall, setPausedCall};
 use crate::keys::MNEMONIC_KEYS;
 use crate::{Error, address_of};
 
@@ -40,6 +40,28 @@ impl Devnet {
         let devnet = Self { shared: self.shared.clone(), token: Arc::new(token) };
         devnet.install_token().await?;
         Ok(devnet)
+    }
+
+    /// A handle whose helpers act on the token at `address`, which must have USDG's six decimals.
+    pub async fn with_usdg(&self, address: Address) -> Result<Self, Error> {
+        let token = TokenSpec { address, ..TokenSpec::usdg() };
+        match self.call(address, decimalsCall).await {
+            Ok(decimals) if decimals == token.decimals => {
+                Ok(Self { shared: self.shared.clone(), token: Arc::new(token) })
+            }
+            Err(error @ (Error::Transport(_) | Error::Status(_))) => Err(error),
+            _ => Err(Error::NotUsdg(address)),
+        }
+    }
+
+    /// Deploys a test USDG with plain transactions, and mints 1,000,000 to the key's account.
+    pub async fn deploy_usdg(&self, key: B256) -> Result<Self, Error> {
+        let address = self.create(key, contracts::NEW_USDG, Vec::new()).await?;
+        let TokenSpec { name, symbol, version, decimals, .. } = TokenSpec::usdg();
+        self.execute(key, address, initializeCall { name, symbol, version, decimals }).await?;
+        let mint = mintCall { holders: vec![address_of(key)], value: U248::from(10u64.pow(12)) };
+        self.execute(key, address, mint).await?;
+        self.with_usdg(address).await
     }
 
     /// Adds to an account's balance.

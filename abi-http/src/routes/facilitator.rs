@@ -18,17 +18,15 @@ use axum::{
         rejection::{PathRejection, QueryRejection},
     },
 };
-use http::{StatusCode, request::Parts};
+use http::request::Parts;
 use serde::Deserialize;
 use utoipa::IntoParams;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-use super::{Context, Shared};
+use super::{Context, Reply, Shared, params::hex};
 use crate::{body, problem::Problem};
 
 const MAX_BODY_BYTES: usize = 64 * 1024;
-
-type Reply<T> = Result<Json<T>, Problem>;
 
 pub(super) fn routes() -> OpenApiRouter<Arc<Context>> {
     OpenApiRouter::new()
@@ -43,7 +41,7 @@ impl Context {
         let message = "payments are not configured; the operator must name a network and an asset";
         match self.facilitator.settler().assets().next() {
             Some(_) => Ok(&self.facilitator),
-            None => Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, "unavailable", message)),
+            None => Err(Problem::unavailable(message)),
         }
     }
 
@@ -199,11 +197,4 @@ async fn settlement(
         context.configured()?.settlement(payer, nonce, network.as_ref(), asset.map(Into::into));
     let unknown = || Problem::not_found("this facilitator has accepted no such payment");
     found.await?.map(Json).ok_or_else(unknown)
-}
-
-fn hex<T: std::str::FromStr>(name: &str, text: &str) -> Result<T, Problem> {
-    let digits = 2 * size_of::<T>();
-    let parsed = text.trim().parse();
-    parsed
-        .map_err(|_| Problem::bad_request(name, format!("write it as 0x and {digits} hex digits")))
 }

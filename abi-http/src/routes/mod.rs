@@ -1,12 +1,18 @@
 //! The routes, and the OpenAPI document that their own types generate.
 
 mod access;
+mod agents;
+mod blobs;
 mod facilitator;
 mod metrics;
 mod operations;
+mod params;
+mod protocol;
+mod stream;
 
 use std::sync::Arc;
 
+use abi_agents::Index;
 use abi_x402::Facilitator;
 use axum::{
     Json, Router,
@@ -16,8 +22,9 @@ use axum::{
 use http::{StatusCode, Uri};
 use serde::Serialize;
 use serde_json::json;
+use tokio::sync::Semaphore;
 use utoipa::{
-    ToSchema,
+    IntoResponses, ToSchema,
     openapi::{
         Info, OpenApi, Paths,
         security::{Http, HttpAuthScheme, SecurityScheme},
@@ -31,25 +38,68 @@ use crate::{cors, problem::Problem};
 
 struct Context {
     facilitator: Facilitator,
+    index: Option<Index>,
+    /// One permit for each stream that may be open.
+    streams: Arc<Semaphore>,
     access: Access,
     metrics: Metrics,
     openapi: OpenApi,
 }
 
 type Shared = State<Arc<Context>>;
+type Reply<T> = Result<Json<T>, Problem>;
 
-pub(crate) fn router(facilitator: Facilitator, access: Access) -> Router {
+impl Context {
+    fn index(&self) -> Result<&Index, Problem> {
+        let message = "no deployment is loaded; the operator must name one";
+        self.index.as_ref().ok_or_else(|| Problem::unavailable(message))
+    }
+}
+
+/// A list.
+#[derive(Serialize, ToSchema)]
+struct Items<T> {
+    items: Vec<T>,
+}
+
+/// A series, oldest first.
+#[derive(Serialize, ToSchema)]
+struct Points<T> {
+    points: Vec<T>,
+}
+
+/// What any read of the index may answer, for the OpenAPI document.
+#[derive(IntoResponses)]
+#[allow(dead_code, reason = "only its schema is used")]
+enum Failures {
+    /// A parameter is not what it should be
+    #[response(status = BAD_REQUEST)]
+    Invalid(Problem),
+    /// What it names does not exist
+    #[response(status = NOT_FOUND)]
+    Unknown(Problem),
+    /// No deployment is loaded, or the database failed
+    #[response(status = SERVICE_UNAVAILABLE)]
+    Unavailable(Problem),
+}
+
+pub(crate) fn router(facilitator: Facilitator, index: Option<Index>, access: Access) -> Router {
     let document = OpenApi::new(Info::new("abi", env!("CARGO_PKG_VERSION")), Paths::new());
     let (router, mut openapi) = OpenApiRouter::with_openapi(document)
-        .routes(routes!(index))
+        .routes(routes!(root))
         .routes(routes!(openapi))
         .merge(facilitator::routes())
         .merge(operations::routes())
+        .merge(protocol::routes())
+        .merge(agents::routes())
+        .merge(blobs::routes())
+        .merge(stream::routes())
         .split_for_parts();
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     openapi.components.get_or_insert_default().add_security_scheme("api_key", bearer);
 
     let metrics = Metrics::new(facilitator.settler());
+    let streams = Arc::new(Semaphore::new(stream::MAX_READERS));
     router
         .fallback(async |uri: Uri| {
             no_route(&uri, StatusCode::NOT_FOUND, "not_found", "no such route; GET / lists them")
@@ -59,7 +109,7 @@ pub(crate) fn router(facilitator: Facilitator, access: Access) -> Router {
             no_route(&uri, StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", message)
         })
         .layer(cors())
-        .with_state(Arc::new(Context { facilitator, access, metrics, openapi }))
+        .with_state(Arc::new(Context { facilitator, index, streams, access, metrics, openapi }))
 }
 
 fn no_route(uri: &Uri, status: StatusCode, error: &'static str, message: &str) -> Response {
@@ -72,7 +122,7 @@ fn no_route(uri: &Uri, status: StatusCode, error: &'static str, message: &str) -
 
 /// What this server is.
 #[derive(Serialize, ToSchema)]
-struct Index {
+struct Root {
     name: String,
     version: String,
     /// Each as a method and a path.
@@ -80,18 +130,14 @@ struct Index {
 }
 
 /// List every route
-#[utoipa::path(get, path = "/", tag = "operations", responses((status = OK, description = "The routes", body = Index)))]
-async fn index(State(context): Shared) -> Json<Index> {
+#[utoipa::path(get, path = "/", tag = "operations", responses((status = OK, description = "The routes", body = Root)))]
+async fn root(State(context): Shared) -> Json<Root> {
     let OpenApi { info, paths, .. } = &context.openapi;
     let routes = paths.paths.iter().flat_map(|(path, item)| {
         let methods = [("GET", &item.get), ("POST", &item.post)].into_iter();
         methods.filter(|(_, it)| it.is_some()).map(move |(method, _)| format!("{method} {path}"))
     });
-    Json(Index {
-        name: info.title.clone(),
-        version: info.version.clone(),
-        routes: routes.collect(),
-    })
+    Json(Root { name: info.title.clone(), version: info.version.clone(), routes: routes.collect() })
 }
 
 /// Describe this API

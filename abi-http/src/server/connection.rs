@@ -1,9 +1,15 @@
 //! One connection, from its first byte to its close.
 
-use std::{convert::Infallible, net::SocketAddr, pin::pin, time::Duration};
+use std::{
+    convert::Infallible,
+    net::SocketAddr,
+    pin::pin,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    time::Duration,
+};
 
 use axum::{Router, extract::ConnectInfo};
-use http::{Request, StatusCode};
+use http::{Request, StatusCode, header::CONTENT_TYPE};
 use http_body_util::BodyExt;
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
@@ -27,7 +33,7 @@ pub(super) async fn serve(
     routes: Router,
     mut stopping: watch::Receiver<bool>,
 ) {
-    let tracker = Tracker::new();
+    let (tracker, is_endless) = (Tracker::new(), &AtomicBool::new(false));
     let service = service_fn(|mut request: Request<Incoming>| {
         request.extensions_mut().insert(ConnectInfo(peer));
         let (busy, response) = (tracker.begin_request(), routes.clone().oneshot(request));
@@ -37,7 +43,10 @@ pub(super) async fn serve(
                 let _ = &busy;
                 error
             };
-            Ok::<_, Infallible>(response.await?.map(|body| body.map_err(hold)))
+            let response = response.await?;
+            let kind = response.headers().get(CONTENT_TYPE);
+            is_endless.store(kind.is_some_and(|kind| kind == "text/event-stream"), Relaxed);
+            Ok::<_, Infallible>(response.map(|body| body.map_err(hold)))
         }
     });
     let overdue = {
@@ -56,6 +65,9 @@ pub(super) async fn serve(
                 _ = &mut connection => break None,
                 overdue = &mut overdue => break Some(overdue),
                 _ = &mut stop, if !stopped => {
+                    if is_endless.load(Relaxed) {
+                        break None;
+                    }
                     stopped = true;
                     connection.as_mut().graceful_shutdown();
                 }

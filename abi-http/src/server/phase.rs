@@ -19,11 +19,15 @@ pub(super) const HEADER_TIMEOUT: Duration = Duration::from_secs(10);
 /// Over the minute for which load balancers keep a connection, so that they are the ones to close.
 pub(super) const IDLE_TIMEOUT: Duration = Duration::from_secs(75);
 
-/// What a client took too long to send.
+/// For a client to take any of a response that is waiting for it.
+const STALL_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// What a client took too long over.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Overdue {
     Headers,
     NextRequest,
+    Reading,
 }
 
 #[derive(Clone, Copy)]
@@ -118,13 +122,18 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Watched<S> {
         context: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        let result = ready!(Pin::new(&mut self.stream).poll_write_vectored(context, slices));
-        // A large response is still being written long after hyper has taken its body.
+        let result = Pin::new(&mut self.stream).poll_write_vectored(context, slices);
         let mut phase = self.phase.lock();
-        if let Phase::Awaiting(..) = *phase {
-            *phase = Phase::idle();
-        }
-        Poll::Ready(result)
+        *phase = match (*phase, result.is_ready()) {
+            (Phase::Busy, false) => {
+                Phase::Awaiting(Overdue::Reading, Instant::now() + STALL_TIMEOUT)
+            }
+            (Phase::Awaiting(Overdue::Reading, _), true) => Phase::Busy,
+            // A large response is still being written long after hyper has taken its body.
+            (Phase::Awaiting(..), true) => Phase::idle(),
+            (phase, _) => phase,
+        };
+        result
     }
 
     fn is_write_vectored(&self) -> bool {

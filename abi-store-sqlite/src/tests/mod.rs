@@ -16,7 +16,8 @@ fn scratch() -> (TempDir, PathBuf) {
     (directory, path)
 }
 
-async fn conform(store: &(impl settlement::Store + paywall::Store)) {
+async fn conform(store: &(impl settlement::Store + paywall::Store + abi_agents::Store)) {
+    abi_agents::conformance::run(store).await;
     settlement::conformance::run(store).await;
     paywall::conformance::run(store).await;
 }

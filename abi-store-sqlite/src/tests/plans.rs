@@ -16,6 +16,7 @@ struct Recorder(Sqlite, Mutex<BTreeSet<String>>);
 #[async_trait]
 impl Driver for Recorder {
     const DIALECT: Dialect = Sqlite::DIALECT;
+    const CLUSTERED: &str = Sqlite::CLUSTERED;
 
     fn is_shared(&self) -> bool {
         true

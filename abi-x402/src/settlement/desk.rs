@@ -21,6 +21,7 @@ use super::{
     Config, Settlement, Store,
     admission::Quotas,
     batcher::{Batcher, Pace},
+    follow_up::Errand,
     holds::Holds,
     lane::Lane,
     market::{Market, start_of_day},
@@ -54,6 +55,7 @@ pub(super) struct Desk {
     pub(super) writes: mpsc::UnboundedSender<Write>,
     /// Queued payments with fresh plans. What is lost from here, a review brings back.
     pub(super) outbox: Mutex<VecDeque<Ready>>,
+    pub(super) errands: Mutex<Vec<Errand>>,
     /// Held by the lane that is choosing from the outbox.
     pub(super) drafting: tokio::sync::Mutex<()>,
     /// Blocks that prove payments and are not final, and whether each has been seen to be canonical.
@@ -107,6 +109,7 @@ impl Desk {
             waiters: Waiters::default(),
             writes,
             outbox: Mutex::default(),
+            errands: Mutex::default(),
             drafting: tokio::sync::Mutex::default(),
             traces: Semaphore::new(TRACES_AT_ONCE),
             wake_lanes: Notify::new(),

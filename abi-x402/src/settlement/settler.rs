@@ -10,7 +10,7 @@ use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnord
 use parking_lot::Mutex;
 
 use super::{
-    Config, Health, Purpose, Settlement, Status, Store,
+    Config, FollowUp, Health, Purpose, Settlement, Status, Store,
     admission::{Examined, Order, Quotas},
     desk::Desk,
     ticket::Ticket,
@@ -208,9 +208,19 @@ impl Settler {
         }
     }
 
-    fn desk(&self, network: &Network) -> Result<&Desk, Refusal> {
-        let desk = self.desks.iter().find(|desk| desk.network == *network);
-        desk.map(|desk| &**desk).ok_or(Refusal::Network)
+    /// A worker that reads the feed as `consumer`, and sends the calls that `planner` asks for. They
+    /// count against the gas budget, and their outcome is not checked. `None` for an unknown network.
+    pub fn follow_up(
+        &self,
+        network: &Network,
+        consumer: &str,
+        planner: impl FollowUp,
+    ) -> Option<Workers> {
+        Some(self.desk(network).ok()?.clone().follow_up(consumer.to_owned(), planner).boxed())
+    }
+
+    fn desk(&self, network: &Network) -> Result<&Arc<Desk>, Refusal> {
+        self.desks.iter().find(|desk| desk.network == *network).ok_or(Refusal::Network)
     }
 
     fn order<'a>(

@@ -20,6 +20,7 @@ use crate::settlement::{
 pub(super) const MAX_OPEN: usize = 16;
 /// Payments that must travel alone leave the other slots to batches.
 const MAX_OPEN_FOR_LONE: usize = 12;
+const MAX_OPEN_FOR_ERRANDS: usize = 8;
 /// A slower node does not hold up the next round. What did not arrive is sent again when overdue.
 const BROADCAST_WAIT: Duration = Duration::from_secs(1);
 
@@ -31,15 +32,19 @@ impl Lane {
             // Whatever gathers during a broadcast leaves after it, unless it is a crowd.
             let has_quorum = self.desk.outbox.lock().len() >= rounds.len() * 2 * CROWD;
             let (step, taken) = if has_quorum { self.draft().await } else { Default::default() };
-            if taken.is_empty() {
+            let dispatches = if taken.is_empty() {
+                self.store_errand().await?
+            } else {
+                match self.store(step).await {
+                    Err(Stale::Conflict) => return self.give_back(taken).await,
+                    stored => stored?,
+                }
+            };
+            if dispatches.is_empty() {
                 let round_ends = rounds.by_ref().chain(stream::pending()).into_future();
                 select(pin!(wake), round_ends).await;
                 continue;
             }
-            let dispatches = match self.store(step).await {
-                Err(Stale::Conflict) => return self.give_back(taken).await,
-                stored => stored?,
-            };
             rounds.push(async move {
                 let broadcasts =
                     join_all(dispatches.iter().map(|dispatch| self.broadcast(dispatch)));
@@ -56,10 +61,7 @@ impl Lane {
         let desk = &self.desk;
         let _drafting = desk.drafting.lock().await;
         let (mut step, now) = (Step::default(), desk.now());
-        let (open, used) = {
-            let window = self.window.lock();
-            (window.slots.len(), window.next_sequence)
-        };
+        let (open, used) = self.occupancy();
         // A plan that has gone stale belongs to the reviewer.
         desk.outbox.lock().retain(|ready| ready.settlement.review_at.is_some_and(|at| at > now));
         if open >= MAX_OPEN {
@@ -105,6 +107,41 @@ impl Lane {
         }
         self.put_first(ready.split_off(taken));
         (step, ready)
+    }
+
+    /// Signs and stores one waiting errand. One that cannot be sent is dropped, and asked for again.
+    async fn store_errand(&self) -> Result<Vec<Dispatch>, Stale> {
+        let (desk, (open, used)) = (&self.desk, self.occupancy());
+        let errand = desk.errands.lock().pop_if(|_| open < MAX_OPEN_FOR_ERRANDS);
+        let Some(errand) = errand.filter(|it| !it.stored.is_closed()) else {
+            return Ok(Vec::new());
+        };
+        let (sender, signed_at) = (self.sender, desk.now());
+        let means = {
+            let market = desk.market.lock();
+            market.allowance(sender, true, signed_at).zip(market.sender(sender))
+        };
+        let Some(((price, funds), on_chain)) = means else { return Ok(Vec::new()) };
+        let sequence = used.max(on_chain.next_sequence);
+        let draft = Draft { sender, sequence, plans: &errand.plans, price, funds };
+        let Ok((transaction, count)) = desk.chain.sign(draft).await else { return Ok(Vec::new()) };
+        let (mut step, slot, payments) = (Step::default(), self.slot(sequence), Vec::new());
+        step.change.dispatches.push(Dispatch {
+            slot,
+            revision: 0,
+            transaction,
+            payments,
+            signed_at,
+        });
+        let dispatches = self.store(step).await?;
+        let _ = errand.stored.send(count);
+        Ok(dispatches)
+    }
+
+    /// How many slots are open, and the first sequence number that has never been used.
+    fn occupancy(&self) -> (usize, u64) {
+        let window = self.window.lock();
+        (window.slots.len(), window.next_sequence)
     }
 
     /// After a conflict, the payments that had no part in it keep their place.

@@ -42,8 +42,9 @@ impl Lane {
     async fn keep(&self, leases: &dyn Leases, lease: &Lease, holder: B256) {
         loop {
             self.desk.clock.sleep(ASK_EVERY).await;
-            let renewed = leases.acquire(&lease.name, holder, TERM).await;
-            if !self.is_fit() || renewed.is_ok_and(|renewed| renewed.as_ref() != Some(lease)) {
+            let is_lost = |renewed: Option<Lease>| renewed.as_ref() != Some(lease);
+            if !self.is_fit() || leases.acquire(&lease.name, holder, TERM).await.is_ok_and(is_lost)
+            {
                 return;
             }
         }

@@ -1,0 +1,93 @@
+//! Lists of paid calls.
+
+use std::ops::Range;
+
+use abi_core::{Address, StoreError};
+
+use super::{Index, directory::Directory};
+use crate::{
+    Error,
+    records::{self, ANY_AGENT, ANY_PAYER, CALLS, LISTS, List},
+    report::{Addr, Call, Calls, Hash},
+    store::Order,
+};
+
+const RUNS_PER_READ: usize = 256;
+
+/// Which calls are wanted.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct CallFilter<'a> {
+    /// Those to this agent.
+    pub agent: Option<&'a str>,
+    /// Those of this payer.
+    pub payer: Option<Address>,
+    /// Those that follow the page with this [`next_cursor`](Calls::next_cursor).
+    pub cursor: Option<u64>,
+}
+
+impl Index {
+    /// The newest calls that match.
+    pub async fn calls(&self, filter: CallFilter<'_>, limit: u16) -> Result<Calls, Error> {
+        let (view, limit) = (self.view()?, usize::from(limit));
+        let agent = filter.agent.map(|agent| view.directory.find(agent)).transpose()?;
+        let end = filter.cursor.unwrap_or(u64::MAX).min(view.head.protocol.calls);
+        // One more than is shown, to know whether there is a next page.
+        let mut found = match (filter.payer, agent) {
+            _ if end == 0 || filter.payer == Some(ANY_PAYER) => Vec::new(),
+            (None, None) => {
+                CALLS.scan(self.store(), 0..=end - 1, Order::Falling, limit + 1).await?
+            }
+            (payer, agent) => {
+                let list = (payer.unwrap_or(ANY_PAYER), agent.map_or(ANY_AGENT, |it| it.id()));
+                self.listed(list, 0..end, limit + 1).await?
+            }
+        };
+        let has_more = found.len() > limit;
+        found.truncate(limit);
+        Ok(Calls {
+            next_cursor: found.last().filter(|_| has_more).map(|(number, _)| number.to_string()),
+            items: found.iter().map(|(_, call)| shown(call, &view.directory)).collect(),
+        })
+    }
+
+    /// The newest calls of a list that have one of these numbers.
+    pub(super) async fn listed(
+        &self,
+        list: List,
+        among: Range<u64>,
+        limit: usize,
+    ) -> Result<Vec<(u64, records::Call)>, StoreError> {
+        let (mut numbers, mut end) = (Vec::new(), among.end);
+        while numbers.len() < limit && end > among.start {
+            let rows = (limit - numbers.len()).min(RUNS_PER_READ);
+            let runs =
+                LISTS.scan(self.store(), (list, 0)..=(list, end - 1), Order::Falling, rows).await?;
+            end = runs.last().filter(|_| runs.len() == rows).map_or(0, |((_, first), _)| *first);
+            let falling = runs.into_iter().flat_map(|(_, run)| run.into_iter().rev());
+            numbers.extend(falling.filter(|number| among.contains(number)));
+        }
+        numbers.truncate(limit);
+        let calls = CALLS.get_each(self.store(), numbers.clone()).await?;
+        // A reorg between the two reads gives the same numbers to other calls.
+        let belongs = |call: &records::Call| {
+            [ANY_PAYER, call.payer].contains(&list.0) && [ANY_AGENT, call.agent].contains(&list.1)
+        };
+        let calls = numbers.into_iter().zip(calls);
+        Ok(calls.filter_map(|(number, call)| Some((number, call.filter(belongs)?))).collect())
+    }
+}
+
+pub(super) fn shown(call: &records::Call, directory: &Directory) -> Call {
+    let (seller, buyer) = (directory.get(call.agent), directory.buyer(call.payer, call.agent));
+    Call {
+        tx: Hash(call.place.transaction),
+        t: call.place.time,
+        agent_id: call.agent,
+        ticker: seller.map(|seller| seller.ticker.clone()),
+        skill: seller.and_then(|seller| seller.skill_at(call.edition, call.usdg)).cloned(),
+        payer: Addr(call.payer),
+        amount: call.usdg.into(),
+        payer_agent_id: buyer.map(|buyer| buyer.id()),
+        payer_ticker: buyer.map(|buyer| buyer.ticker.clone()),
+    }
+}

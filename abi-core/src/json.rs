@@ -1,0 +1,142 @@
+//! One spelling for each JSON value, so that it can be hashed or signed.
+
+use std::fmt;
+
+use serde::{Deserialize, Deserializer, de};
+use serde_json::value::RawValue;
+
+const MAX_DEPTH: usize = 64;
+
+/// Why some bytes have no canonical form.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum JsonError {
+    /// Not JSON in UTF-8.
+    #[error("it is not valid JSON: {0}")]
+    Syntax(String),
+    /// Readers would disagree on which value counts.
+    #[error("an object has the key {0:?} twice; keep one")]
+    RepeatedKey(String),
+    /// Beyond a double's range, and not written as an integer.
+    #[error("a number is too large; write it as an integer or a string")]
+    Overflow,
+    /// Nested past the limit.
+    #[error("it is nested more than {MAX_DEPTH} deep; flatten it")]
+    TooDeep,
+}
+
+impl From<serde_json::Error> for JsonError {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Syntax(error.to_string())
+    }
+}
+
+/// The form of RFC 8785, except that a number written as an integer keeps all its digits.
+///
+/// ```
+/// let json = br#"{ "b": 1.50, "a": 12345678901234567890123 }"#;
+/// assert_eq!(abi_core::json::canonical(json)?, r#"{"a":12345678901234567890123,"b":1.5}"#);
+/// # Ok::<(), abi_core::json::JsonError>(())
+/// ```
+pub fn canonical(json: &[u8]) -> Result<String, JsonError> {
+    let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
+    let mut out = String::with_capacity(json.len());
+    write(serde_json::from_slice(json)?, 0, &mut out)?;
+    Ok(out)
+}
+
+fn write(value: &RawValue, depth: usize, out: &mut String) -> Result<(), JsonError> {
+    let text = value.get();
+    match text.as_bytes().first() {
+        Some(b'{' | b'[') if depth == MAX_DEPTH => return Err(JsonError::TooDeep),
+        Some(b'{') => {
+            let Members(mut members) = serde_json::from_str(text)?;
+            members.sort_by(|a, b| a.0.encode_utf16().cmp(b.0.encode_utf16()));
+            if let Some([(key, _), _]) = members.array_windows().find(|[a, b]| a.0 == b.0) {
+                return Err(JsonError::RepeatedKey(key.chars().take(64).collect()));
+            }
+            out.push('{');
+            for (position, (key, member)) in members.iter().enumerate() {
+                out.push_str(if position > 0 { "," } else { "" });
+                out.push_str(&serde_json::to_string(key)?);
+                out.push(':');
+                write(member, depth + 1, out)?;
+            }
+            out.push('}');
+        }
+        Some(b'[') => {
+            out.push('[');
+            for (position, item) in serde_json::from_str::<Vec<_>>(text)?.into_iter().enumerate() {
+                out.push_str(if position > 0 { "," } else { "" });
+                write(item, depth + 1, out)?;
+            }
+            out.push(']');
+        }
+        Some(b'"') => out.push_str(&serde_json::to_string(&serde_json::from_str::<String>(text)?)?),
+        Some(b'-' | b'0'..=b'9') if text.contains(['.', 'e', 'E']) || text == "-0" => {
+            let number = text.parse().ok().filter(|number: &f64| number.is_finite());
+            out.push_str(ryu_js::Buffer::new().format(number.ok_or(JsonError::Overflow)?));
+        }
+        _ => out.push_str(text),
+    }
+    Ok(())
+}
+
+/// An object's members, repeated keys included.
+struct Members<'a>(Vec<(String, &'a RawValue)>);
+
+impl<'a> Deserialize<'a> for Members<'a> {
+    fn deserialize<D: Deserializer<'a>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Members(Vec::new()))
+    }
+}
+
+impl<'a> de::Visitor<'a> for Members<'a> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<M: de::MapAccess<'a>>(mut self, mut map: M) -> Result<Self, M::Error> {
+        while let Some(member) = map.next_entry()? {
+            self.0.push(member);
+        }
+        Ok(self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn spelled(json: &str) -> Result<String, JsonError> {
+        canonical(json.as_bytes())
+    }
+
+    #[test]
+    fn numbers_are_spelled_as_javascript_does_and_integers_are_kept() {
+        let json = "[1.0, -0, -0.0, 8E-2, 1e-6, 1e-7, 1e20, 1e21, 0.1000000000000000055, 9007199254740993]";
+        let wanted = "[1,0,0,0.08,0.000001,1e-7,100000000000000000000,1e+21,0.1,9007199254740993]";
+        assert_eq!(spelled(json).unwrap(), wanted);
+    }
+
+    #[test]
+    fn keys_sort_by_utf_16_and_only_what_must_be_is_escaped() {
+        let json = "\u{feff}{\"\\uff21\": \"\\u00e9\\/\\u001F\\u000a\",\r\n \"\\ud83d\\ude00\": null, \"\": {}}\n";
+        assert_eq!(spelled(json).unwrap(), "{\"\":{},\"😀\":null,\"Ａ\":\"é/\\u001f\\n\"}");
+    }
+
+    #[test]
+    fn what_has_no_one_meaning_is_refused() {
+        assert_eq!(spelled(r#"{"a":1,"\u0061":2}"#), Err(JsonError::RepeatedKey("a".into())));
+        assert_eq!(spelled("[1e999]"), Err(JsonError::Overflow));
+        for json in ["", "{", r#"["\ud800"]"#, "[01]", "{} {}"] {
+            assert!(matches!(spelled(json), Err(JsonError::Syntax(_))), "{json}");
+        }
+        let nested = |depth| spelled(&("[".repeat(depth) + &"]".repeat(depth)));
+        assert!(nested(64).is_ok());
+        assert_eq!(nested(65), Err(JsonError::TooDeep));
+        assert_eq!(nested(100_000), Err(JsonError::TooDeep));
+    }
+}

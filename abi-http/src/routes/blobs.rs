@@ -1,0 +1,100 @@
+//! The routes that keep and show JSON documents.
+
+use std::sync::Arc;
+
+use abi_agents::{
+    blobs::{Blob, BlobError, MAX_BYTES},
+    report::Hash,
+};
+use abi_x402::Unavailable;
+use axum::{
+    Json,
+    extract::{Request, State},
+    response::IntoResponse,
+};
+use http::{
+    StatusCode,
+    header::{CACHE_CONTROL, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS},
+};
+use serde::Serialize;
+use utoipa::ToSchema;
+use utoipa_axum::{router::OpenApiRouter, routes};
+
+use super::{
+    Context, Failures, Shared,
+    params::{Named, hex},
+};
+use crate::{body, problem::Problem};
+
+pub(super) fn routes() -> OpenApiRouter<Arc<Context>> {
+    OpenApiRouter::new().routes(routes!(keep_blob)).routes(routes!(blob))
+}
+
+/// Where a blob is kept.
+#[derive(Serialize, ToSchema)]
+struct Kept {
+    /// The Keccak-256 of its canonical form.
+    hash: Hash,
+    uri: String,
+}
+
+impl From<BlobError> for Problem {
+    fn from(error: BlobError) -> Self {
+        match error {
+            BlobError::Store(error) => Unavailable::from(error).into(),
+            BlobError::Full => Self::unavailable(error),
+            BlobError::TooLarge => {
+                Self::new(StatusCode::PAYLOAD_TOO_LARGE, "payload_too_large", error)
+            }
+            _ => Self::bad_request("body", error),
+        }
+    }
+}
+
+/// Keep a JSON document, for a contract to point to
+#[utoipa::path(
+    post,
+    path = "/v1/blobs",
+    tag = "protocol",
+    request_body(content = Value, description = "An object or an array"),
+    responses(
+        (status = CREATED, description = "It is kept for good", body = Kept),
+        (status = BAD_REQUEST, description = "It has no canonical form", body = Problem),
+        (status = PAYLOAD_TOO_LARGE, description = "It is over 256 KiB", body = Problem),
+        (status = TOO_MANY_REQUESTS, description = "Over the day's quota; see Retry-After", body = Problem),
+        (status = SERVICE_UNAVAILABLE, description = "No deployment, room or database", body = Problem),
+    )
+)]
+async fn keep_blob(
+    State(context): Shared,
+    request: Request,
+) -> Result<(StatusCode, Json<Kept>), Problem> {
+    let (setup, (request, body)) = (context.index()?.setup(), request.into_parts());
+    let blob = Blob::new(&body::read(body, MAX_BYTES).await?)?;
+    if setup.store.blob(blob.hash()).await.map_err(Unavailable::from)?.is_none() {
+        let now = context.facilitator.settler().clock().now();
+        context.access.count_upload(&request, blob.json().len(), now).map_err(|wait| {
+            let message = "today's quota of blobs is used up; wait, or host the document elsewhere";
+            Problem::new(StatusCode::TOO_MANY_REQUESTS, "rate_limited", message).retry_after(wait)
+        })?;
+        blob.keep(&*setup.store, setup.blob_capacity).await?;
+    }
+    let uri = blob.uri(&context.access.proxies.origin(&request));
+    Ok((StatusCode::CREATED, Json(Kept { hash: Hash(blob.hash()), uri })))
+}
+
+/// Give a document that was kept
+#[utoipa::path(get, path = "/v1/blobs/{hash}", tag = "protocol", params(("hash" = String, Path, description = "Its hash")),
+    responses((status = OK, description = "Its canonical form", body = Value), Failures))]
+async fn blob(State(context): Shared, Named(hash): Named) -> Result<impl IntoResponse, Problem> {
+    let found = context.index()?.setup().store.blob(hex("hash", &hash)?).await;
+    let blob = found
+        .map_err(Unavailable::from)?
+        .ok_or_else(|| Problem::not_found("no blob has that hash"))?;
+    let headers = [
+        (CONTENT_TYPE, "application/json"),
+        (CACHE_CONTROL, "public, max-age=31536000, immutable"),
+        (X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    ];
+    Ok((headers, blob))
+}
