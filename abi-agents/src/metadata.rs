@@ -10,8 +10,8 @@ use url::Url;
 use crate::report::USDG_DECIMALS;
 
 const MAX_SKILLS: usize = 100;
-const MAX_NAME_CHARS: usize = 100;
-const MAX_TEXT_CHARS: usize = 2048;
+const MAX_NAME_BYTES: usize = 128;
+const MAX_TEXT_BYTES: usize = 1024;
 
 /// What an agent says about itself.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -45,14 +45,11 @@ impl Metadata {
         let sold = pricing.iter().map(|offer| offer.skill.clone());
         let wallet = fields.string("wallet").and_then(|text| text.trim().parse::<Address>().ok());
         Some(Self {
-            name: fields.text("name", MAX_NAME_CHARS),
-            role: fields.text("role", MAX_NAME_CHARS),
-            description: fields.text("description", MAX_TEXT_CHARS),
-            endpoint: fields
-                .link("endpoint", |it| scheme(it).is_some_and(|it| it == "http" || it == "https")),
-            avatar: fields.link("avatar", |it| {
-                is_site_path(it) || scheme(it).is_some_and(|it| it == "https")
-            }),
+            name: fields.text("name", MAX_NAME_BYTES),
+            role: fields.text("role", MAX_NAME_BYTES),
+            description: fields.text("description", MAX_TEXT_BYTES),
+            endpoint: fields.link("endpoint", |it| is_url(it, "http://") || is_url(it, "https://")),
+            avatar: fields.link("avatar", |it| is_site_path(it) || is_url(it, "https://")),
             wallet: wallet.filter(|wallet| !wallet.is_zero()),
             skills: distinct(declared.chain(sold), |skill| skill),
             pricing,
@@ -69,7 +66,7 @@ impl Offer {
             price: Amount::from_decimal(price, USDG_DECIMALS)
                 .ok()
                 .filter(|it| *it > Amount::ZERO)?,
-            description: fields.text("description", MAX_TEXT_CHARS),
+            description: fields.text("description", MAX_TEXT_BYTES),
         })
     }
 }
@@ -82,7 +79,7 @@ pub(crate) fn skill_of_reason(document: &[u8]) -> Option<Arc<str>> {
 /// The one spelling of a skill's name.
 pub(crate) fn skill(name: &str) -> Option<Arc<str>> {
     let name = name.trim().to_lowercase();
-    let is_fit = (1..=MAX_NAME_CHARS).contains(&name.chars().count());
+    let is_fit = (1..=MAX_NAME_BYTES).contains(&name.len());
     (is_fit && !name.contains(char::is_control)).then(|| name.into())
 }
 
@@ -97,8 +94,9 @@ impl<'a> Fields<'a> {
         string(self.0.get(name)?)
     }
 
-    fn text(&self, name: &str, max_chars: usize) -> Option<Arc<str>> {
-        let text: String = self.string(name)?.trim().chars().take(max_chars).collect();
+    fn text(&self, name: &str, max_bytes: usize) -> Option<Arc<str>> {
+        let text = self.string(name)?;
+        let text = &text.trim()[..text.trim().floor_char_boundary(max_bytes)];
         (!text.is_empty()).then(|| text.into())
     }
 
@@ -107,7 +105,7 @@ impl<'a> Fields<'a> {
         let link = self.string(name)?;
         let link = link.trim();
         let is_plain = !link.contains(|c: char| c.is_control() || c.is_whitespace() || c == '\\');
-        (is_plain && link.len() <= MAX_TEXT_CHARS && is_fit(link)).then(|| link.into())
+        (is_plain && link.len() <= MAX_TEXT_BYTES && is_fit(link)).then(|| link.into())
     }
 
     fn list(&self, name: &str) -> impl Iterator<Item = &'a RawValue> + use<'a> {
@@ -121,8 +119,8 @@ fn string(value: &RawValue) -> Option<String> {
     serde_json::from_str(value.get()).ok()
 }
 
-fn scheme(link: &str) -> Option<String> {
-    Some(Url::parse(link).ok()?.scheme().to_owned())
+fn is_url(link: &str, start: &str) -> bool {
+    link.to_ascii_lowercase().starts_with(start) && Url::parse(link).is_ok()
 }
 
 fn is_site_path(link: &str) -> bool {
@@ -177,6 +175,7 @@ mod tests {
             "/\\a.example",
             "/\t/a.example",
             "javascript:1",
+            "https:a",
             "a",
         ] {
             assert_eq!(avatar(link), None, "{link}");

@@ -30,6 +30,9 @@ pub(crate) const UNDO: Table<u64, Undo> = Table::new(2);
 pub(crate) const NEWS: Table<u64, News> = Table::new(3);
 /// By when they are due, and their document's id.
 pub(crate) const UNFETCHED: Table<(u64, B256), Fetch> = Table::new(4);
+/// The hash of what each metadata document that could be read held.
+pub(crate) const CONTENTS: Table<B256, B256> = Table::new(7);
+/// By that hash, so that pointing to one document again and again fills no disk.
 pub(crate) const METADATA: Table<B256, Metadata> = Table::new(5);
 /// The skill that a grant's reason names.
 pub(crate) const REASONS: Table<B256, String> = Table::new(6);
@@ -60,6 +63,9 @@ pub(crate) const BUYBACKS: Table<(AgentId, u64), Activity> = Table::new(27);
 pub(crate) const GRANTS: Table<(AgentId, u64), Grant> = Table::new(28);
 /// Numbered from 0, in the chain's order.
 pub(crate) const CALLS: Table<u64, Call> = Table::new(29);
+
+/// Only this many of an agent's editions count. Calls under earlier ones have no skill.
+pub(crate) const MAX_EDITIONS: u32 = 100;
 
 pub(crate) const NOW: u64 = u64::MAX;
 pub(crate) const ANY_AGENT: AgentId = 0;
@@ -135,8 +141,10 @@ pub(crate) struct Progress {
 pub(crate) struct Touched {
     /// Agents that changed in any way.
     pub(crate) agents: Vec<AgentId>,
-    /// Those whose record or metadata did.
+    /// Those whose record did.
     pub(crate) profiles: Vec<AgentId>,
+    /// Those whose metadata has been fetched.
+    pub(crate) documented: Vec<AgentId>,
     pub(crate) arenas: bool,
 }
 
@@ -159,8 +167,8 @@ pub(crate) enum News {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Fetch {
     pub(crate) uri: String,
-    /// Whose metadata it is. With none, it is a grant's reason.
-    pub(crate) agent: Option<AgentId>,
+    /// Whose metadata it is, and which edition. With none, it is a grant's reason.
+    pub(crate) subject: Option<(AgentId, u32)>,
     pub(crate) failures: u32,
 }
 
@@ -285,6 +293,10 @@ pub(crate) struct Grant {
 }
 
 /// Names what a URI held when this transaction pointed to it. Pointing again reads it again.
-pub(crate) fn document_id(place: Place, uri: &str) -> B256 {
-    abi_core::digest([&place.transaction[..], uri.as_bytes()])
+pub(crate) fn document_id(place: Place, uri: &str, agent: Option<AgentId>) -> B256 {
+    abi_core::digest([
+        &place.transaction[..],
+        uri.as_bytes(),
+        &agent.unwrap_or(ANY_AGENT).to_be_bytes(),
+    ])
 }

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, env, net::SocketAddr, path::PathBuf, sync::Arc};
 
 use abi_agents::Deployment;
-use abi_core::{Account, Address, Chain, Transport};
+use abi_core::{Account, Address, Asset, Chain, Transport};
 use abi_http::{App, HttpTransport};
 use abi_x402::settlement;
 use anyhow::{Context, Result, ensure};
@@ -28,7 +28,8 @@ const MIN_API_KEY_LENGTH: usize = 16;
 pub(crate) struct Options {
     #[command(flatten)]
     site: Site,
-    /// Index the agent protocol that this file describes. With a relayer key, its USDG needs no --asset.
+    /// Index the agent protocol that this file describes. With --rpc-url and a relayer key but no
+    /// --asset, it also takes payments in its USDG.
     #[arg(long, value_name = "FILE")]
     deployment: Option<PathBuf>,
     /// The address and port to listen on [default: 127.0.0.1:8787].
@@ -40,7 +41,7 @@ pub(crate) struct Options {
     /// Pay the gas for anyone who can reach a non-loopback address.
     #[arg(long)]
     open: bool,
-    /// Lift the rate limits and the daily gas budget.
+    /// Lift the rate limits, the daily gas budget, and each client's quota of blobs and streams.
     #[arg(long)]
     no_rate_limit: bool,
 }
@@ -128,7 +129,20 @@ pub(crate) async fn run(options: Options) -> Result<()> {
         };
         chains.push(connecting.await.with_context(|| format!("network {position}"))?);
     }
-    if chains.is_empty() {
+    if let Some(Deployment { chain_id, usdg, .. }) = deployment {
+        let is_usdg = |it: &Asset| {
+            it.network == abi_core::Network::evm(chain_id) && it.address == usdg.into()
+        };
+        if !chains.iter().flat_map(Chain::assets).any(is_usdg) {
+            tracing::warn!(
+                %usdg,
+                "agents cannot be paid through this server; that takes {RELAYER_KEY_VARIABLE}, \
+                and their USDG as an asset on chain {chain_id}"
+            );
+        } else if facilitator.pay_to.is_some() {
+            tracing::warn!("payments to agents whose treasuries are not in pay_to are refused");
+        }
+    } else if chains.is_empty() {
         tracing::warn!("no network is configured, so payments get 503; see --rpc-url and --asset");
     }
     for asset in chains.iter().flat_map(Chain::assets) {

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Deserializer, de};
 use serde_json::value::RawValue;
 
-const MAX_DEPTH: usize = 64;
+const MAX_DEPTH: usize = 32;
 
 /// Why some bytes have no canonical form.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -135,8 +135,8 @@ mod tests {
             assert!(matches!(spelled(json), Err(JsonError::Syntax(_))), "{json}");
         }
         let nested = |depth| spelled(&("[".repeat(depth) + &"]".repeat(depth)));
-        assert!(nested(64).is_ok());
-        assert_eq!(nested(65), Err(JsonError::TooDeep));
+        assert!(nested(32).is_ok());
+        assert_eq!(nested(33), Err(JsonError::TooDeep));
         assert_eq!(nested(100_000), Err(JsonError::TooDeep));
     }
 }

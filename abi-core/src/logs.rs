@@ -69,6 +69,17 @@ pub struct Filter {
     pub topics: Vec<Vec<B256>>,
 }
 
+impl Filter {
+    /// Whether a log is wanted.
+    pub fn matches(&self, log: &Log) -> bool {
+        let allows = |(position, any): (usize, &Vec<B256>)| {
+            any.is_empty()
+                || log.data.topics().get(position).is_some_and(|topic| any.contains(topic))
+        };
+        self.contracts.contains(&log.contract) && self.topics.iter().enumerate().all(allows)
+    }
+}
+
 /// One log.
 #[derive(Debug, Clone)]
 pub struct Log {

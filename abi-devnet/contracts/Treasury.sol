@@ -22,6 +22,8 @@ contract Treasury {
     uint16 public immutable buybackBps;
     /// The part of the balance that has been split, and waits to buy tokens.
     uint256 public setAside;
+    /// The operator's share that USDG refused to move, as when the operator is frozen.
+    uint256 public owed;
     uint256 public nextBuybackAt;
 
     event Revenue(uint256 protocolFee, uint256 buyback, uint256 operatorShare);
@@ -35,16 +37,23 @@ contract Treasury {
     /// The fee and the buyback's share of the rest round down, and the operator gets what is left.
     function sync() external {
         Coin usdg = pool.usdg();
-        uint256 gross = usdg.balanceOf(address(this)) - setAside;
+        uint256 gross = usdg.balanceOf(address(this)) - setAside - owed;
         if (gross > 0) {
             uint256 fee = (gross * registry.protocolFeeBps()) / 10_000;
             uint256 buyback = ((gross - fee) * buybackBps) / 10_000;
-            setAside += buyback;
+            (setAside, owed) = (setAside + buyback, owed + gross - fee - buyback);
             usdg.transfer(registry.protocolTreasury(), fee);
-            usdg.transfer(operator, gross - fee - buyback);
             emit Revenue(fee, buyback, gross - fee - buyback);
         }
+        if (owed > 0) payOperator(usdg);
         if (setAside >= MIN_BUYBACK && block.timestamp >= nextBuybackAt && pool.isOpen()) buyBack(usdg);
+    }
+
+    function payOperator(Coin usdg) private {
+        uint256 share = owed;
+        owed = 0;
+        (bool paid,) = address(usdg).call(abi.encodeCall(Coin.transfer, (operator, share))); // solhint-disable-line avoid-low-level-calls
+        if (!paid) owed = share;
     }
 
     function buyBack(Coin usdg) private {

@@ -45,7 +45,7 @@ impl App {
             proxies: Proxies::default(),
             api_keys: Vec::new(),
             recipients: None,
-            limits_uploads: true,
+            has_quotas: true,
             index: None,
         }
     }
@@ -62,7 +62,7 @@ pub struct Builder {
     proxies: Proxies,
     api_keys: Vec<String>,
     recipients: Option<Vec<Account>>,
-    limits_uploads: bool,
+    has_quotas: bool,
     index: Option<(Index, Vec<Worker>)>,
 }
 
@@ -88,11 +88,11 @@ impl Builder {
         Self { per_ip, ..self }
     }
 
-    /// Lifts every rate limit and gas budget.
+    /// Lifts every rate limit and gas budget, and each client's quota of blobs and streams.
     pub fn no_rate_limit(self) -> Self {
         let mut unlimited = Config::unlimited();
         unlimited.patience = self.settler.patience;
-        Self { limits_uploads: false, ..self.settler(unlimited).per_ip(None) }
+        Self { has_quotas: false, ..self.settler(unlimited).per_ip(None) }
     }
 
     /// Believes the `X-Forwarded-For` of peers in these ranges.
@@ -131,9 +131,9 @@ impl Builder {
             Some(recipients) => Facilitator::new(settler).only_to(recipients),
             None => Facilitator::new(settler),
         };
-        let access = Access::new(&self.api_keys, self.per_ip, self.limits_uploads, self.proxies);
+        let access = Access::new(&self.api_keys, self.per_ip, self.has_quotas, self.proxies);
         let workers = Box::pin(async {
-            // In tasks of their own, so that no payment waits for a backfill.
+            // In tasks of their own, so that a backfill does not take the payments' turn on the CPU.
             let mut apart: JoinSet<()> = apart.into_iter().collect();
             tokio::select! {
                 biased;

@@ -37,7 +37,11 @@ impl Proxies {
         let scheme = forwarded("x-forwarded-proto").or(request.uri.scheme_str());
         let is_secure = scheme.is_some_and(|scheme| scheme.eq_ignore_ascii_case("https"));
         let host = forwarded("x-forwarded-host").or_else(|| list(request, HOST.as_str()).next());
-        let host = host.and_then(|host| host.parse().ok()).or(request.uri.authority().cloned());
+        // Answers repeat it, so it is no longer than a real one can be.
+        let host = host
+            .filter(|host| host.len() <= 261)
+            .and_then(|host| host.parse().ok())
+            .or(request.uri.authority().cloned());
         let host = host.unwrap_or(Authority::from_static("localhost"));
         format!("{}://{host}", if is_secure { "https" } else { "http" })
     }

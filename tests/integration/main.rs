@@ -5,6 +5,7 @@
 
 #![allow(clippy::unwrap_used, clippy::panic, reason = "helpers fail as tests do")]
 
+mod agents;
 mod audit;
 mod binary;
 mod facilitator;

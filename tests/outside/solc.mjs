@@ -1,4 +1,4 @@
-// Compiles every abi-*/contracts/*.sol and writes the bytecode that the crates embed, so that
+// Compiles every */contracts/*.sol and writes the bytecode that the crates embed, so that
 // their users need no compiler. With --check it writes nothing, and fails if a file is stale.
 //
 //     node tests/outside/solc.mjs [--check]
@@ -23,6 +23,7 @@ const RUNTIME = "deployedBytecode";
 const PLANS = {
   // Runs on real chains, some of which lack PUSH0 and MCOPY.
   "abi-chain": { evmVersion: "paris", outputs: { Lens: CREATION } },
+  examples: { evmVersion: "prague", outputs: { Board: CREATION } },
   "abi-devnet": {
     evmVersion: "prague",
     outputs: {
@@ -85,7 +86,7 @@ function compile(folder, { evmVersion, outputs }) {
 
 const check = process.argv.includes("--check");
 
-for (const crate of readdirSync(root).filter((name) => name.startsWith("abi-"))) {
+for (const crate of readdirSync(root)) {
   const folder = join(root, crate, "contracts");
   if (!existsSync(folder)) continue;
   const plan = PLANS[crate];

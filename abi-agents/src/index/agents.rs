@@ -7,8 +7,8 @@ use abi_core::{Amount, StoreError, U256};
 use super::{
     Index,
     crowd::Count,
-    directory::Profile,
     memo::Memo,
+    profile::Profile,
     totals::{self, Mark},
     view::View,
 };

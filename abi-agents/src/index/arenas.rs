@@ -78,7 +78,7 @@ impl Index {
         grants: Vec<records::Grant>,
         directory: &Directory,
     ) -> Result<Vec<Grant>, StoreError> {
-        let ids = grants.iter().map(|it| document_id(it.place, &it.reason_uri)).collect();
+        let ids = grants.iter().map(|it| document_id(it.place, &it.reason_uri, None)).collect();
         let skills = REASONS.get_each(self.store(), ids).await?;
         let shown = grants.into_iter().zip(skills).map(|(grant, skill)| Grant {
             tx: Hash(grant.place.transaction),

@@ -6,13 +6,14 @@ use abi_core::{Address, StoreError};
 
 use super::{Index, directory::Directory};
 use crate::{
-    Error,
+    Error, Store,
     records::{self, ANY_AGENT, ANY_PAYER, CALLS, LISTS, List},
     report::{Addr, Call, Calls, Hash},
     store::Order,
 };
 
 const RUNS_PER_READ: usize = 256;
+const CALLS_PER_READ: usize = 2048;
 
 /// Which calls are wanted.
 #[derive(Debug, Clone, Copy, Default)]
@@ -39,7 +40,7 @@ impl Index {
             }
             (payer, agent) => {
                 let list = (payer.unwrap_or(ANY_PAYER), agent.map_or(ANY_AGENT, |it| it.id()));
-                self.listed(list, 0..end, limit + 1).await?
+                listed(self.store(), list, 0..end, limit + 1).await?
             }
         };
         let has_more = found.len() > limit;
@@ -49,31 +50,47 @@ impl Index {
             items: found.iter().map(|(_, call)| shown(call, &view.directory)).collect(),
         })
     }
+}
 
-    /// The newest calls of a list that have one of these numbers.
-    pub(super) async fn listed(
-        &self,
-        list: List,
-        among: Range<u64>,
-        limit: usize,
-    ) -> Result<Vec<(u64, records::Call)>, StoreError> {
-        let (mut numbers, mut end) = (Vec::new(), among.end);
-        while numbers.len() < limit && end > among.start {
-            let rows = (limit - numbers.len()).min(RUNS_PER_READ);
-            let runs =
-                LISTS.scan(self.store(), (list, 0)..=(list, end - 1), Order::Falling, rows).await?;
-            end = runs.last().filter(|_| runs.len() == rows).map_or(0, |((_, first), _)| *first);
-            let falling = runs.into_iter().flat_map(|(_, run)| run.into_iter().rev());
-            numbers.extend(falling.filter(|number| among.contains(number)));
+/// The newest calls of a list that have one of these numbers.
+async fn listed(
+    store: &dyn Store,
+    list: List,
+    among: Range<u64>,
+    limit: usize,
+) -> Result<Vec<(u64, records::Call)>, StoreError> {
+    let (mut numbers, mut end) = (Vec::new(), among.end);
+    while numbers.len() < limit && end > among.start {
+        let rows = (limit - numbers.len()).min(RUNS_PER_READ);
+        let runs = LISTS.scan(store, (list, 0)..=(list, end - 1), Order::Falling, rows).await?;
+        end = runs.last().filter(|_| runs.len() == rows).map_or(0, |((_, first), _)| *first);
+        let falling = runs.into_iter().flat_map(|(_, run)| run.into_iter().rev());
+        numbers.extend(falling.filter(|number| among.contains(number)));
+    }
+    numbers.truncate(limit);
+    let calls = CALLS.get_each(store, numbers.clone()).await?;
+    // A reorg between the two reads gives the same numbers to other calls.
+    let belongs = |call: &records::Call| {
+        [ANY_PAYER, call.payer].contains(&list.0) && [ANY_AGENT, call.agent].contains(&list.1)
+    };
+    let calls = numbers.into_iter().zip(calls);
+    Ok(calls.filter_map(|(number, call)| Some((number, call.filter(belongs)?))).collect())
+}
+
+/// Visits every call of a list that has one of these numbers, newest first.
+pub(super) async fn each_listed(
+    store: &dyn Store,
+    list: List,
+    mut among: Range<u64>,
+    mut visit: impl FnMut(&records::Call) + Send,
+) -> Result<(), StoreError> {
+    loop {
+        let calls = listed(store, list, among.clone(), CALLS_PER_READ).await?;
+        calls.iter().for_each(|(_, call)| visit(call));
+        match calls.last() {
+            Some((number, _)) if calls.len() == CALLS_PER_READ => among.end = *number,
+            _ => return Ok(()),
         }
-        numbers.truncate(limit);
-        let calls = CALLS.get_each(self.store(), numbers.clone()).await?;
-        // A reorg between the two reads gives the same numbers to other calls.
-        let belongs = |call: &records::Call| {
-            [ANY_PAYER, call.payer].contains(&list.0) && [ANY_AGENT, call.agent].contains(&list.1)
-        };
-        let calls = numbers.into_iter().zip(calls);
-        Ok(calls.filter_map(|(number, call)| Some((number, call.filter(belongs)?))).collect())
     }
 }
 

@@ -7,10 +7,10 @@ use std::{collections::HashMap, ops::Range, sync::Arc};
 
 use abi_core::{Address, StoreError};
 
-use super::{directory::Directory, totals, view::View};
+use super::{calls, directory::Directory, totals, view::View};
 use crate::{
     AgentId, Store, WEEK,
-    records::{CALLS, Call, WHOLE},
+    records::{ANY_PAYER, CALLS, Call, WHOLE},
     report::Reliability,
 };
 
@@ -85,16 +85,33 @@ impl Crowd {
         Self { seconds, held: 0..0, steady_until: 0, counts, payers, editions }
     }
 
-    /// Whether each call that was counted under `old` has the same skill under `new`.
-    pub(super) fn is_true_to(&self, old: &Directory, new: &Directory) -> bool {
-        std::ptr::eq(old, new)
-            || self.editions.iter().all(|(id, newest)| match (old.get(*id), new.get(*id)) {
-                (Some(old), Some(new)) => {
-                    Arc::ptr_eq(old, new)
-                        || (1..=*newest).all(|it| old.prices(it) == new.prices(it))
-                }
-                _ => false,
+    /// Counts the calls of an agent again if metadata that came late gives them other skills.
+    pub(super) async fn reprice(
+        &mut self,
+        store: &dyn Store,
+        old: &Directory,
+        new: &Directory,
+    ) -> Result<(), StoreError> {
+        if std::ptr::eq(old, new) {
+            return Ok(());
+        }
+        let differs = |id, newest| {
+            old.get(id).zip(new.get(id)).is_some_and(|(old, new)| {
+                let mut editions =
+                    old.editions.iter().map(|it| it.number).filter(|it| *it <= newest);
+                !Arc::ptr_eq(old, new) && editions.any(|it| old.prices(it) != new.prices(it))
             })
+        };
+        let repriced = self.editions.iter().filter(|(id, newest)| differs(**id, **newest));
+        for agent in repriced.map(|(id, _)| *id).collect::<Vec<_>>() {
+            let held = self.held.clone();
+            let recount = |call: &Call| {
+                self.count(call, new, true);
+                self.count(call, old, false);
+            };
+            calls::each_listed(store, (ANY_PAYER, agent), held, recount).await?;
+        }
+        Ok(())
     }
 
     /// Moves the window to the view's second and newest call.

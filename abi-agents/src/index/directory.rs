@@ -1,23 +1,21 @@
-//! Who the agents are: the chain's records, joined with their metadata.
+//! Every agent and arena, and the ways to find one.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     sync::Arc,
 };
 
 use abi_core::{Address, Amount, StoreError};
 
+use super::profile::Profile;
 use crate::{
     AgentId, Error, Store,
     event::Arena,
-    metadata::{self, Metadata},
-    records::{AGENTS, ARENAS, Agent, EDITIONS, METADATA},
-    store::Order,
-    table::{all, under},
+    metadata,
+    records::{AGENTS, ARENAS, Agent, Touched},
+    table::all,
 };
 
-/// Calls from before this many changes of an agent's metadata have no skill.
-const MAX_EDITIONS: usize = 1000;
 /// Agents whose metadata is read at once.
 const BATCH: usize = 256;
 
@@ -32,80 +30,6 @@ pub(super) struct Directory {
     by_skill: HashMap<Arc<str>, Vec<Amount>>,
 }
 
-pub(super) struct Profile {
-    pub(super) record: Agent,
-    pub(super) ticker: Arc<str>,
-    pub(super) name: Arc<str>,
-    /// The newest that could be read.
-    pub(super) metadata: Metadata,
-    /// Oldest first. One that could not be read keeps the prices of the one before.
-    pub(super) editions: Vec<PriceList>,
-    /// Every wallet that it has declared, and when it first did.
-    wallets: HashMap<Address, u64>,
-}
-
-pub(super) struct PriceList {
-    pub(super) number: u32,
-    pub(super) since: u64,
-    /// The skill of each price that only one has.
-    pub(super) skills: Arc<HashMap<Amount, Arc<str>>>,
-}
-
-impl Profile {
-    pub(super) fn id(&self) -> AgentId {
-        self.record.launch.id
-    }
-
-    pub(super) fn prices(&self, edition: u32) -> Option<&HashMap<Amount, Arc<str>>> {
-        let index = edition.checked_sub(self.editions.first()?.number)?;
-        Some(&*self.editions.get(index as usize)?.skills).filter(|skills| !skills.is_empty())
-    }
-
-    pub(super) fn skill_at(&self, edition: u32, price: Amount) -> Option<&Arc<str>> {
-        self.prices(edition)?.get(&price)
-    }
-
-    /// Its operator and its wallets.
-    pub(super) fn payers(&self) -> impl Iterator<Item = Address> {
-        let operator = self.record.launch.operator;
-        self.wallets.keys().copied().filter(move |it| *it != operator).chain([operator])
-    }
-
-    fn pays_from(&self, payer: Address) -> bool {
-        payer == self.record.launch.operator || self.wallets.contains_key(&payer)
-    }
-
-    async fn load(store: &dyn Store, records: Vec<Agent>) -> Result<Vec<Self>, StoreError> {
-        let ranges = records.iter().map(|record| under(record.launch.id)).collect();
-        let editions = EDITIONS.scan_each(store, ranges, Order::Falling, MAX_EDITIONS).await?;
-        let ids = editions.iter().flat_map(|all| all.iter().rev()).map(|(_, it)| it.document);
-        let mut documents = METADATA.get_each(store, ids.collect()).await?.into_iter();
-
-        let mut profiles = Vec::new();
-        for (record, stored) in records.into_iter().zip(editions) {
-            let (mut metadata, mut skills) = (Metadata::default(), Arc::default());
-            let (mut editions, mut wallets) = (Vec::new(), HashMap::new());
-            for ((_, number), edition) in stored.into_iter().rev() {
-                if let Some(document) = documents.next().flatten() {
-                    (skills, metadata) = (Arc::new(by_price(&document)), document);
-                    metadata.wallet.map(|wallet| wallets.entry(wallet).or_insert(edition.sequence));
-                }
-                editions.push(PriceList { number, since: edition.since, skills: skills.clone() });
-            }
-            let ticker = record.launch.ticker.as_str().into();
-            let name = metadata.name.clone().unwrap_or_else(|| record.launch.name.as_str().into());
-            profiles.push(Self { record, ticker, name, metadata, editions, wallets });
-        }
-        Ok(profiles)
-    }
-}
-
-fn by_price(metadata: &Metadata) -> HashMap<Amount, Arc<str>> {
-    let offers = &metadata.pricing;
-    let is_alone = |price| offers.iter().filter(|offer| offer.price == price).count() == 1;
-    offers.iter().filter(|it| is_alone(it.price)).map(|it| (it.price, it.skill.clone())).collect()
-}
-
 impl Directory {
     pub(super) async fn load(store: &dyn Store) -> Result<Self, StoreError> {
         let mut records = Vec::new();
@@ -113,16 +37,29 @@ impl Directory {
         Self::assemble(store, BTreeMap::new(), records).await
     }
 
-    /// The same, with these agents and the arenas read again.
+    /// The same, with what has changed read again.
     pub(super) async fn reload(
         &self,
         store: &dyn Store,
-        mut ids: Vec<AgentId>,
+        changed: Touched,
     ) -> Result<Self, StoreError> {
-        ids.sort_unstable();
-        ids.dedup();
-        let records = AGENTS.get_each(store, ids).await?.into_iter().flatten().collect();
-        Self::assemble(store, self.agents.clone(), records).await
+        let documented: HashSet<_> = changed.documented.into_iter().collect();
+        let ids: HashSet<_> =
+            changed.profiles.into_iter().chain(documented.iter().copied()).collect();
+        let (mut agents, mut records) = (self.agents.clone(), Vec::new());
+        for record in AGENTS.get_each(store, ids.into_iter().collect()).await?.into_iter().flatten()
+        {
+            let id = record.launch.id;
+            match agents.get_mut(&id) {
+                Some(old)
+                    if old.record.editions == record.editions && !documented.contains(&id) =>
+                {
+                    Arc::make_mut(old).record = record;
+                }
+                _ => records.push(record),
+            }
+        }
+        Self::assemble(store, agents, records).await
     }
 
     async fn assemble(
@@ -141,7 +78,8 @@ impl Directory {
         };
         ARENAS.each(store, all(), keep).await?;
 
-        // An address is its first agent's as an operator, or else that of the first to declare it.
+        // An operator's claim to an address beats a wallet's, which beats a former wallet's. Of
+        // equal claims, the first counts.
         let mut claims = Vec::new();
         for (&id, profile) in &agents {
             let launch = &profile.record.launch;
@@ -155,11 +93,13 @@ impl Directory {
             for offer in &profile.metadata.pricing {
                 directory.by_skill.entry(offer.skill.clone()).or_default().push(offer.price);
             }
-            claims
-                .extend(profile.wallets.iter().map(|(wallet, declared)| (*declared, *wallet, id)));
+            let is_former = |wallet| Some(wallet) != profile.metadata.wallet;
+            claims.extend(
+                profile.wallets.iter().map(|&(it, declared)| (is_former(it), declared, it, id)),
+            );
         }
         claims.sort_unstable();
-        for (_, wallet, id) in claims {
+        for (_, _, wallet, id) in claims {
             directory.by_payer.entry(wallet).or_insert(id);
         }
         Ok(Self { agents, ..directory })
@@ -187,7 +127,9 @@ impl Directory {
     /// The agent that `payer` stands for when it pays `seller`. The seller's own addresses are its own.
     pub(super) fn buyer(&self, payer: Address, seller: AgentId) -> Option<&Arc<Profile>> {
         let claimant = self.by_payer.get(&payer)?;
-        self.get(seller).filter(|seller| seller.pays_from(payer)).or_else(|| self.get(*claimant))
+        self.get(seller)
+            .filter(|seller| seller.payers().any(|it| it == payer))
+            .or_else(|| self.get(*claimant))
     }
 
     pub(super) fn competitors(&self, arena: u32) -> &[AgentId] {
@@ -203,7 +145,8 @@ impl Directory {
     pub(super) fn links_alike(&self, other: &Self) -> bool {
         let same =
             |(a, b): (&Arc<Profile>, &Arc<Profile>)| Arc::ptr_eq(a, b) || a.wallets == b.wallets;
-        self.agents.len() == other.agents.len()
+        self.by_payer == other.by_payer
+            && self.agents.len() == other.agents.len()
             && self.agents.values().zip(other.agents.values()).all(same)
     }
 }

@@ -9,6 +9,7 @@ mod market;
 mod memo;
 mod news;
 mod partners;
+mod profile;
 mod skills;
 mod stats;
 mod stream;

@@ -7,10 +7,10 @@ use std::{cmp::Reverse, collections::HashMap, sync::Arc};
 
 use abi_core::{Address, StoreError};
 
-use super::{Index, directory::Directory, memo::Memo, totals, view::View};
+use super::{Index, calls, directory::Directory, memo::Memo, totals, view::View};
 use crate::{
     AgentId, DAY, Error,
-    records::{ANY_AGENT, ANY_PAYER, LISTS, List, PAID_BY, PAID_TO, Tally, WHOLE, day_of},
+    records::{ANY_AGENT, ANY_PAYER, Call, LISTS, List, PAID_BY, PAID_TO, Tally, WHOLE, day_of},
     report::{Addr, External, Network, Partner, Payer, Spending},
     store::Order,
     table::{Key, under},
@@ -18,7 +18,7 @@ use crate::{
 
 /// The most payers that are ranked.
 const RANKED: usize = 100;
-pub(super) const KEPT_RANKINGS: usize = 4096;
+pub(super) const KEPT_RANKINGS: usize = 8192;
 
 /// For a list of calls and a number of days. It rests on the list's newest run, and on
 /// [`View::relinked_at`].
@@ -127,13 +127,12 @@ impl Index {
         }
         // The window begins in the middle of a day, whose calls are read one by one.
         let [from, to] = totals::before(store, WHOLE, [edge, midnight]).await?;
-        let (mut numbers, mut oldest) = (from.totals.calls..to.totals.calls, midnight);
-        loop {
-            let calls = self.listed(list, numbers.clone(), 4096).await?;
-            calls.iter().for_each(|(_, call)| add((call.payer, call.agent), Tally::of(call)));
-            let Some((number, call)) = calls.last() else { break };
-            (numbers.end, oldest) = (*number, call.place.time);
-        }
+        let mut oldest = midnight;
+        let add_call = |call: &Call| {
+            add((call.payer, call.agent), Tally::of(call));
+            oldest = call.place.time;
+        };
+        calls::each_listed(store, list, from.totals.calls..to.totals.calls, add_call).await?;
         Ok((pairs, oldest + window))
     }
 }

@@ -9,7 +9,7 @@ use std::{
 use abi_core::{Amount, StoreError};
 use url::form_urlencoded::byte_serialize;
 
-use super::{Index, directory::Profile, memo::Memo, totals, view::View};
+use super::{Index, memo::Memo, profile::Profile, totals, view::View};
 use crate::{
     AgentId, DAY, Error, MONTH, WEEK,
     records::{NOW, Series, TOTALS, WHOLE},

@@ -14,6 +14,8 @@ use crate::{
 
 /// Three missed heartbeats.
 const SILENCE_SECONDS: u64 = 35;
+/// Ten seconds of the quickest chains.
+const LIVE_LAG: u64 = 100;
 const ROUTE_INTERVAL: Duration = Duration::from_secs(30);
 /// After this long with no reading, the price is unknown.
 const ROUTE_LIFETIME: Duration = Duration::from_secs(5 * 60);
@@ -44,7 +46,10 @@ impl Index {
             chain_id: Some(self.setup().deployment.chain_id),
             indexed_block,
             head_block: progress.chain_height,
-            live: progress.has_caught_up && !is_silent && view.failure.is_none(),
+            live: progress.has_caught_up
+                && lag <= Some(LIVE_LAG)
+                && !is_silent
+                && view.failure.is_none(),
             lag,
             deployed: true,
             error,

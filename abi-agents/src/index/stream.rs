@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use abi_core::StoreError;
 use parking_lot::RwLock;
-use tokio::sync::watch;
+use tokio::sync::{Mutex, watch};
 
 use super::{Index, view::View};
 use crate::{
@@ -36,12 +36,20 @@ pub struct Announcement {
 pub(super) struct Hub {
     /// With no gap in their ids.
     recent: RwLock<VecDeque<Announcement>>,
-    newest: watch::Sender<u64>,
+    /// Replaced, which ends every subscription, if the store goes back to an earlier state.
+    newest: RwLock<watch::Sender<u64>>,
+    /// Those who are behind take turns, so that the store stays free for everything else.
+    replaying: Mutex<()>,
 }
 
 impl Hub {
     pub(super) fn new(newest: u64) -> Self {
-        Self { recent: RwLock::default(), newest: watch::Sender::new(newest) }
+        let newest = RwLock::new(watch::Sender::new(newest));
+        Self { recent: RwLock::default(), newest, replaying: Mutex::default() }
+    }
+
+    fn newest(&self) -> u64 {
+        *self.newest.read().borrow()
     }
 }
 
@@ -58,7 +66,7 @@ impl Index {
     ///
     /// The last 100,000 events are kept. Asking for earlier ones starts from the oldest.
     pub async fn subscribe(&self, after: Option<u64>) -> Result<Subscription, Error> {
-        let newest = self.0.hub.newest.subscribe();
+        let newest = self.0.hub.newest.read().subscribe();
         let known = *newest.borrow();
         let position = match after {
             None => known,
@@ -77,8 +85,12 @@ impl Index {
     /// Passes on the events up to the view's.
     pub(super) async fn publish(&self, view: &View) -> Result<(), StoreError> {
         let (hub, last) = (&self.0.hub, view.head.stamp.announced);
-        while view.failure.is_none() && *hub.newest.borrow() < last {
-            let first = *hub.newest.borrow() + 1;
+        if last < hub.newest() {
+            *hub.newest.write() = watch::Sender::new(last);
+            hub.recent.write().clear();
+        }
+        while view.failure.is_none() && hub.newest() < last {
+            let first = hub.newest() + 1;
             let news = NEWS.scan(self.store(), first..=last, Order::Rising, PAGE).await?;
             let announcements = self.announce(news, view).await?;
             let newest = announcements.last().map_or(last, |it| it.id);
@@ -91,7 +103,7 @@ impl Index {
                 recent.drain(..excess);
                 recent.extend(announcements);
             }
-            hub.newest.send_replace(newest);
+            hub.newest.read().send_replace(newest);
         }
         Ok(())
     }
@@ -120,6 +132,7 @@ impl Subscription {
                 return Ok(());
             }
         }
+        let _turn = self.index.0.hub.replaying.lock().await;
         let view = self.index.view()?;
         let news = NEWS.scan(self.index.store(), first..=newest, Order::Rising, BATCH).await?;
         if news.first().is_none_or(|(id, _)| *id != first) {

@@ -122,13 +122,14 @@ impl Follower {
                     .extend(touched.agents.iter().map(|id| (*id, version)));
             }
             changed.profiles.extend(touched.profiles);
+            changed.documented.extend(touched.documented);
             changed.arenas |= touched.arenas;
         }
         if !follows {
             view.directory = Arc::new(Directory::load(store).await?);
             (view.base, view.touched) = (stamp.version, Arc::default());
-        } else if changed.arenas || !changed.profiles.is_empty() {
-            view.directory = Arc::new(old.directory.reload(store, changed.profiles).await?);
+        } else if changed.arenas || !changed.profiles.is_empty() || !changed.documented.is_empty() {
+            view.directory = Arc::new(old.directory.reload(store, changed).await?);
         }
 
         if !follows
@@ -138,13 +139,19 @@ impl Follower {
             view.relinked_at = stamp.version;
         }
 
-        let holds = |(_, week): &(Crowd, Crowd)| {
-            follows && view.now >= old.now && week.is_true_to(&old.directory, &view.directory)
+        let (day, week) = match self.crowds.take().filter(|_| follows && view.now >= old.now) {
+            Some((mut day, mut week)) => {
+                day.reprice(store, &old.directory, &view.directory).await?;
+                week.reprice(store, &old.directory, &view.directory).await?;
+                self.crowds.insert((day, week))
+            }
+            None => self.crowds.insert((Crowd::new(DAY), Crowd::new(WEEK))),
         };
-        let (mut day, mut week) =
-            self.crowds.take().filter(holds).unwrap_or_else(|| (Crowd::new(DAY), Crowd::new(WEEK)));
-        (view.day, view.week) = (day.slide(store, &view).await?, week.slide(store, &view).await?);
-        self.crowds = Some((day, week));
+        let slid = async {
+            Ok::<_, StoreError>((day.slide(store, &view).await?, week.slide(store, &view).await?))
+        }
+        .await;
+        (view.day, view.week) = slid.inspect_err(|_| self.crowds = None)?;
         Ok(view)
     }
 }

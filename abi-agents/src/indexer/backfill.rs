@@ -23,7 +23,7 @@ const MAX_SPAN: u64 = 1_000_000;
 /// Under the 10,000 results that many nodes allow.
 const AIMED_LOGS: u64 = 8_000;
 /// A range with more events is read again in parts, so that memory and transactions stay small.
-const MAX_EVENTS: usize = 50_000;
+const MAX_EVENTS: usize = 30_000;
 const RANGES_AT_ONCE: usize = 2;
 const FILTERS_AT_ONCE: usize = 2;
 /// Ranges that have been read, and wait for the store.
@@ -114,7 +114,11 @@ impl Session<'_> {
         };
         match try_join(reading, storing).await?.0 {
             None => {}
-            Some(Halt::Chain(error)) => return Err(error.into()),
+            Some(Halt::Chain(error)) => {
+                // Nodes and proxies have many more words for "too much" than are known.
+                span.blocks.store(span.blocks.load(Relaxed).div_ceil(2), Relaxed);
+                return Err(error.into());
+            }
             Some(Halt::TooWide(heights)) if width(&heights) > 1 => span.refused(width(&heights)),
             Some(Halt::TooWide(heights)) => {
                 let message = format!("it refuses the logs of block {} alone", heights.start());

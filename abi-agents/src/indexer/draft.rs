@@ -243,15 +243,16 @@ impl<'a> Draft<'a> {
     fn set_metadata(&mut self, id: AgentId, uri: &str, place: Place) -> Option<()> {
         let agent = self.profile(id)?;
         (agent.editions, agent.metadata_uri) = (agent.editions + 1, uri.to_owned());
-        let (number, document) = (agent.editions, self.want(place, uri, Some(id)));
+        let number = agent.editions;
+        let document = self.want(place, uri, Some((id, number)));
         let edition = Edition { document, since: place.time, sequence: self.protocol.events };
         self.edits.put(&EDITIONS, (id, number), &edition);
         Some(())
     }
 
-    fn want(&mut self, place: Place, uri: &str, agent: Option<AgentId>) -> B256 {
-        let id = document_id(place, uri);
-        self.documents.push((id, Fetch { uri: uri.to_owned(), agent, failures: 0 }));
+    fn want(&mut self, place: Place, uri: &str, subject: Option<(AgentId, u32)>) -> B256 {
+        let id = document_id(place, uri, subject.map(|(agent, _)| agent));
+        self.documents.push((id, Fetch { uri: uri.to_owned(), subject, failures: 0 }));
         id
     }
 
@@ -311,6 +312,7 @@ impl<'a> Draft<'a> {
         let touched = Touched {
             agents: self.agents.into_keys().collect(),
             profiles: self.profiles.into_iter().collect(),
+            documented: Vec::new(),
             arenas: self.has_new_arenas,
         };
         let protocol = Some(Protocol { cursor: Some(last), ..self.protocol });

@@ -4,6 +4,7 @@ use std::{convert::Infallible, pin::pin, time::Duration};
 
 use abi_core::{
     Timestamp,
+    chain::ChainError,
     logs::{Extract, Header},
 };
 use futures_util::{StreamExt, stream};
@@ -22,6 +23,7 @@ const NEAR: u64 = 16;
 const FINALITY_LIFETIME: Duration = Duration::from_secs(10);
 /// The most blocks that are followed before the head and finality are read again.
 const BLOCKS_PER_PASS: u64 = 1024;
+const BEHIND_FOR: Duration = Duration::from_secs(15);
 const MAX_PAUSE: Duration = Duration::from_secs(10);
 
 /// What one pass leaves for the next.
@@ -29,6 +31,8 @@ const MAX_PAUSE: Duration = Duration::from_secs(10);
 struct Bearings {
     final_height: u64,
     final_read_at: Timestamp,
+    /// Since when the node's head has been below what is indexed.
+    behind_since: Option<Timestamp>,
     span: Span,
 }
 
@@ -68,16 +72,33 @@ impl Session<'_> {
         let next = cursor.map_or(setup.deployment.start_block, |cursor| cursor.height + 1);
         self.writer.lock().await.chain_height = Some(head.height);
 
+        // It may lag, or be on a shorter fork. Only its next blocks can tell which.
+        if head.height < cursor.map_or(next, |cursor| cursor.height) {
+            if now.since(*bearings.behind_since.get_or_insert(now)) < BEHIND_FOR {
+                return Ok(false);
+            }
+            return Err(ChainError::Node(format!(
+                "its head is {}, below block {next}",
+                head.height
+            ))
+            .into());
+        }
+        bearings.behind_since = None;
+
         let is_stale = now.since(bearings.final_read_at) >= FINALITY_LIFETIME;
         if head.height >= next && (is_stale || head.height - next > NEAR) {
             bearings.final_height = setup.logs.final_height().await?.min(head.height);
             bearings.final_read_at = now;
         }
         // After finality was read, so that every final block descends from a cursor that passes.
-        if let Some(cursor) = cursor.filter(|it| it.height <= head.height && *it != head) {
-            let is_near = head.parent == cursor.hash && bearings.final_height < next;
-            match if is_near { Some(cursor) } else { setup.logs.header(cursor.height).await? } {
-                Some(canonical) if canonical.hash == cursor.hash => {}
+        if let Some(cursor) = cursor {
+            let canonical = match head.height - cursor.height {
+                0 => Some(head.hash),
+                1 if bearings.final_height < next => Some(head.parent),
+                _ => setup.logs.header(next).await?.map(|child| child.parent),
+            };
+            match canonical {
+                Some(hash) if hash == cursor.hash => {}
                 Some(_) => return self.rewind().await.map(|()| true),
                 None => return Ok(false),
             }

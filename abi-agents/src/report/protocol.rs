@@ -16,7 +16,7 @@ answers! {
         pub indexed_block: Option<u64>,
         /// The newest block that the indexer has heard of.
         pub head_block: Option<u64>,
-        /// It is at work, and has reached the head.
+        /// It is at work, and within 100 blocks of the head.
         pub live: bool,
         /// The blocks that are left to index.
         pub lag: Option<u64>,

@@ -8,14 +8,14 @@ use std::{
 };
 
 use abi_core::{
-    Clock, Transport,
+    Clock, Notes, Transport,
     chain::ChainError,
     logs::{Extract, Filter, Header, Log, Logs, Place},
 };
 use alloy_primitives::{Address, B256, Bloom, Bytes, LogData, U64};
 use async_trait::async_trait;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use serde::Deserialize;
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json, value::RawValue};
 
 use super::{
@@ -29,6 +29,8 @@ use super::{
 const LOGS_TIMEOUT: Duration = Duration::from_secs(30);
 /// Public nodes refuse many more.
 const HEADERS_AT_ONCE: usize = 4;
+/// A node that has the head and fails this often to give one block is not just a little behind.
+const MAX_MISSES: u32 = 20;
 
 /// The [`Logs`] of one EVM network, over JSON-RPC.
 ///
@@ -36,6 +38,8 @@ const HEADERS_AT_ONCE: usize = 4;
 /// with a request for its last block, and counts only if the node has that block.
 pub struct EvmLogs {
     rpc: Rpc,
+    /// How often in a row each block has been asked for in vain.
+    misses: Notes<u64, u32>,
 }
 
 #[derive(Deserialize)]
@@ -52,7 +56,13 @@ struct NodeLog {
     log_index: U64,
 }
 
-type Answer = (Option<status::Header>, Vec<NodeLog>);
+#[derive(Deserialize)]
+struct Receipt {
+    logs: Vec<NodeLog>,
+}
+
+/// A block's header, if the node has it, and whatever was asked for beside it.
+type Answer<T> = (Option<status::Header>, T);
 
 impl EvmLogs {
     /// The first URL is used until it fails, then the next. At least one must answer, and each must
@@ -63,34 +73,49 @@ impl EvmLogs {
         transport: Arc<dyn Transport>,
         clock: Arc<dyn Clock>,
     ) -> Result<Self, ConnectError> {
-        Ok(Self { rpc: Rpc::connect(rpc_urls, Some(chain_id), &transport, clock).await? })
+        let rpc = Rpc::connect(rpc_urls, Some(chain_id), &transport, clock).await?;
+        Ok(Self { rpc, misses: Notes::default() })
     }
 
-    async fn ask(
+    async fn beside_header<T: DeserializeOwned>(
         &self,
-        heights: &RangeInclusive<u64>,
-        mut filter: Value,
+        height: u64,
+        (method, param): (&str, Value),
         is_answer: fn(&NodeError) -> bool,
-    ) -> Result<Option<Answer>, ChainError> {
-        let last = U64::from(*heights.end());
-        (filter["fromBlock"], filter["toBlock"]) =
-            (json!(U64::from(*heights.start())), json!(last));
+    ) -> Result<Result<Answer<T>, NodeError>, ChainError> {
         let body = json!([
-            { "jsonrpc": "2.0", "id": 0, "method": "eth_getBlockByNumber", "params": [last, false] },
-            { "jsonrpc": "2.0", "id": 1, "method": "eth_getLogs", "params": [filter] },
+            { "jsonrpc": "2.0", "id": 0, "method": "eth_getBlockByNumber", "params": [U64::from(height), false] },
+            { "jsonrpc": "2.0", "id": 1, "method": method, "params": [param] },
         ]);
         let body = body.to_string().into();
-        let request = Request { method: "eth_getLogs", body, timeout: LOGS_TIMEOUT, read };
-        Ok(self.rpc.send(request, is_answer).await?.ok())
+        self.rpc.send(Request { method, body, timeout: LOGS_TIMEOUT, read }, is_answer).await
+    }
+
+    /// Every log of one block. Where the node lists only so many, they come from its receipts.
+    async fn all_logs(&self, height: u64) -> Result<Option<Answer<Vec<NodeLog>>>, ChainError> {
+        let at = U64::from(height);
+        let logs = ("eth_getLogs", json!({ "fromBlock": at, "toBlock": at }));
+        match self
+            .beside_header(height, logs, |it| it.is_lagging() || it.is_range_too_wide())
+            .await?
+        {
+            Err(error) if error.is_range_too_wide() => {}
+            answer => return Ok(answer.ok()),
+        }
+        let receipts = ("eth_getBlockReceipts", json!(at));
+        let answer =
+            self.beside_header::<Option<Vec<Receipt>>>(height, receipts, NodeError::is_lagging);
+        let logs = |receipts: Vec<Receipt>| receipts.into_iter().flat_map(|it| it.logs).collect();
+        Ok(answer.await?.ok().and_then(|(header, receipts)| Some((header, logs(receipts?)))))
     }
 
     fn behind(&self, asked: usize) -> ChainError {
-        self.rpc.move_on(asked, "it lacks a final block");
-        ChainError::Node("the node lacks a block that is final; is it still syncing?".into())
+        self.rpc.move_on(asked, "it lacks a block");
+        ChainError::Node("the node lacks a block, or its logs; is it still syncing?".into())
     }
 }
 
-fn read(body: &[u8]) -> Result<Answer, Unread> {
+fn read<T: DeserializeOwned>(body: &[u8]) -> Result<Answer<T>, Unread> {
     #[derive(Deserialize)]
     struct Part<'a> {
         id: Option<u8>,
@@ -159,13 +184,21 @@ impl Logs for EvmLogs {
 
     /// Asks for every log, so that the block's bloom tells an empty answer from a missing one.
     async fn block(&self, height: u64) -> Result<Option<Extract>, ChainError> {
-        let answer = self.ask(&(height..=height), json!({}), NodeError::is_lagging).await?;
-        let Some((Some(header), logs)) = answer else { return Ok(None) };
-        let is_whole = logs.iter().all(|log| log.block_hash == header.hash)
-            && (!logs.is_empty() || header.logs_bloom == Bloom::ZERO);
-        let last = Header::from(header);
-        let logs = logs.into_iter().map(|log| log.at(last.time)).collect();
-        Ok(is_whole.then_some(Extract { last, logs }))
+        let asked = self.rpc.current();
+        if let Some((Some(header), logs)) = self.all_logs(height).await?
+            && logs.iter().all(|log| log.block_hash == header.hash)
+            && (!logs.is_empty() || header.logs_bloom == Bloom::ZERO)
+        {
+            self.misses.remove(&height);
+            let last = Header::from(header);
+            return Ok(Some(Extract {
+                last,
+                logs: logs.into_iter().map(|it| it.at(last.time)).collect(),
+            }));
+        }
+        let misses = self.misses.get(&height).unwrap_or_default().saturating_add(1);
+        self.misses.insert(height, misses);
+        if misses < MAX_MISSES { Ok(None) } else { Err(self.behind(asked)) }
     }
 
     async fn range(
@@ -173,13 +206,21 @@ impl Logs for EvmLogs {
         heights: RangeInclusive<u64>,
         filter: &Filter,
     ) -> Result<Option<Extract>, ChainError> {
-        let topics: Vec<_> =
-            filter.topics.iter().map(|any| Some(any).filter(|any| !any.is_empty())).collect();
-        let filter = json!({ "address": filter.contracts, "topics": topics });
-        let asked = self.rpc.current();
+        let (asked, (first, height)) = (self.rpc.current(), heights.into_inner());
+        if first == height {
+            let mut block = self.block(height).await?.ok_or_else(|| self.behind(asked))?;
+            block.logs.retain(|log| filter.matches(log));
+            return Ok(Some(block));
+        }
+        let topics = filter.topics.iter().map(|any| Some(any).filter(|any| !any.is_empty()));
+        let filter = json!({
+            "address": filter.contracts, "topics": Vec::from_iter(topics),
+            "fromBlock": U64::from(first), "toBlock": U64::from(height),
+        });
         let is_too_wide = |error: &NodeError| error.is_range_too_wide() || error.is_overrun();
-        let answer = self.ask(&heights, filter, is_too_wide).await?;
-        let Some((last, logs)) = answer else { return Ok(None) };
+        let answer =
+            self.beside_header::<Vec<NodeLog>>(height, ("eth_getLogs", filter), is_too_wide);
+        let Ok((last, logs)) = answer.await? else { return Ok(None) };
         let last = last.ok_or_else(|| self.behind(asked))?.into();
 
         let untimed = logs.iter().filter(|log| log.time().is_none()).map(|log| log.block_number);

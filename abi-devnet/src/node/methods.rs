@@ -81,6 +81,16 @@ fn read(chain: &Chain, call: &Call) -> Outcome {
         "eth_getTransactionReceipt" => {
             chain.mined(call.param(0)?).map(|(block, mined)| render::receipt(block, mined)).into()
         }
+        "eth_getBlockReceipts" => {
+            let receipts = |block: &Block| {
+                block
+                    .transactions
+                    .iter()
+                    .map(|mined| render::receipt(block, mined))
+                    .collect::<Value>()
+            };
+            chain.block(call.param(0)?).map(receipts).into()
+        }
         "eth_getLogs" => call.param::<Filter>(0)?.search(chain)?,
         "txpool_content" => render::pool(chain),
         _ => return Err(unknown(call)),

@@ -61,7 +61,7 @@ impl From<BlobError> for Problem {
         (status = CREATED, description = "It is kept for good", body = Kept),
         (status = BAD_REQUEST, description = "It has no canonical form", body = Problem),
         (status = PAYLOAD_TOO_LARGE, description = "It is over 256 KiB", body = Problem),
-        (status = TOO_MANY_REQUESTS, description = "Over the day's quota; see Retry-After", body = Problem),
+        (status = TOO_MANY_REQUESTS, description = "Over a quota; see Retry-After", body = Problem),
         (status = SERVICE_UNAVAILABLE, description = "No deployment, room or database", body = Problem),
     )
 )]
@@ -70,13 +70,16 @@ async fn keep_blob(
     request: Request,
 ) -> Result<(StatusCode, Json<Kept>), Problem> {
     let (setup, (request, body)) = (context.index()?.setup(), request.into_parts());
+    let (quotas, client) = (context.access.quotas.as_ref(), context.access.client(&request));
+    let now = context.facilitator.settler().clock().now();
+    let limited =
+        |wait| Problem::rate_limited("too many blobs; wait, or host the document elsewhere", wait);
+    quotas.map_or(Ok(()), |quotas| quotas.count_post(client, now)).map_err(limited)?;
     let blob = Blob::new(&body::read(body, MAX_BYTES).await?)?;
     if setup.store.blob(blob.hash()).await.map_err(Unavailable::from)?.is_none() {
-        let now = context.facilitator.settler().clock().now();
-        context.access.count_upload(&request, blob.json().len(), now).map_err(|wait| {
-            let message = "today's quota of blobs is used up; wait, or host the document elsewhere";
-            Problem::new(StatusCode::TOO_MANY_REQUESTS, "rate_limited", message).retry_after(wait)
-        })?;
+        quotas
+            .map_or(Ok(()), |it| it.count_bytes(client, blob.json().len(), now))
+            .map_err(limited)?;
         blob.keep(&*setup.store, setup.blob_capacity).await?;
     }
     let uri = blob.uri(&context.access.proxies.origin(&request));

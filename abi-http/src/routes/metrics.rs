@@ -2,6 +2,7 @@
 
 use std::{fmt, time::Instant};
 
+use abi_agents::Index;
 use abi_core::{Amount, U256};
 use abi_x402::settlement::{Health, Settler};
 use prometheus_client::{
@@ -32,9 +33,9 @@ pub(super) struct Calls {
 }
 
 impl Metrics {
-    pub(super) fn new(settler: &Settler) -> Self {
+    pub(super) fn new(settler: &Settler, index: Option<Index>) -> Self {
         let mut registry = Registry::with_prefix("abi");
-        registry.register_collector(Box::new(Networks(settler.clone())));
+        registry.register_collector(Box::new(Networks(settler.clone(), index)));
         let verify = Calls::register(&mut registry, "verify");
         let settle = Calls::register(&mut registry, "settle");
         Self { registry, verify, settle }
@@ -67,7 +68,7 @@ impl Calls {
     }
 }
 
-struct Networks(Settler);
+struct Networks(Settler, Option<Index>);
 
 impl fmt::Debug for Networks {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -81,6 +82,16 @@ fn gwei(amount: Amount) -> u64 {
 
 impl Collector for Networks {
     fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
+        if let Some(health) = self.1.as_ref().map(Index::health) {
+            for (name, help, value) in [
+                ("index_ok", "Whether the indexer's last pass went well.", health.ok.into()),
+                ("index_lag_blocks", "What is left to index.", health.lag.unwrap_or_default()),
+            ] {
+                encoder
+                    .encode_descriptor(name, help, None, MetricType::Gauge)?
+                    .encode_gauge(&value)?;
+            }
+        }
         let networks = self.0.health();
         let mut by_network = |name, help, value: fn(&Health) -> u64| {
             let mut family = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;

@@ -8,6 +8,7 @@ mod metrics;
 mod operations;
 mod params;
 mod protocol;
+mod quotas;
 mod stream;
 
 use std::sync::Arc;
@@ -98,7 +99,7 @@ pub(crate) fn router(facilitator: Facilitator, index: Option<Index>, access: Acc
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     openapi.components.get_or_insert_default().add_security_scheme("api_key", bearer);
 
-    let metrics = Metrics::new(facilitator.settler());
+    let metrics = Metrics::new(facilitator.settler(), index.clone());
     let streams = Arc::new(Semaphore::new(stream::MAX_READERS));
     router
         .fallback(async |uri: Uri| {

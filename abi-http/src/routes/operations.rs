@@ -56,10 +56,10 @@ async fn health() -> Json<Liveness> {
     Json(Liveness { ok: true })
 }
 
-/// Whether payments can be taken.
+/// Whether this replica should be sent requests.
 #[derive(Serialize, ToSchema)]
 struct Readiness {
-    /// The database answers, and no network has a problem.
+    /// The database answers, and no network has a problem. With no network, an index must be live.
     ready: bool,
     /// The database answers.
     database: bool,
@@ -120,7 +120,11 @@ async fn ready(State(context): Shared) -> (StatusCode, Json<Readiness>) {
     let probe = settler.store().find(&[ProofId(B256::ZERO)]);
     let database = matches!(settler.clock().timeout(DATABASE_WAIT, probe).await, Some(Ok(_)));
     let networks: Vec<_> = settler.health().into_iter().map(NetworkState::from).collect();
-    let ready = database && networks.iter().all(|network| network.problem.is_none());
+    // Where payments are taken, they go on while the index catches up.
+    let only_index = context.index.as_ref().filter(|_| networks.is_empty());
+    let ready = database
+        && networks.iter().all(|network| network.problem.is_none())
+        && only_index.is_none_or(|index| index.health().live);
     (ok_if(ready), Json(Readiness { ready, database, networks }))
 }
 

@@ -127,8 +127,12 @@ const TIMEFRAMES: [(&str, Timeframe); 4] = [
 impl Params for Timeframe {
     fn read(query: &str) -> Result<Self, Problem> {
         let Some(asked) = value(query, "tf")? else { return Ok(Self::Day) };
-        let found = TIMEFRAMES.iter().find(|(name, _)| name.eq_ignore_ascii_case(asked.trim()));
-        found.map(|it| it.1).ok_or_else(|| Problem::bad_request("tf", "give 1H, 1D, 1W or 1M"))
+        // To a chart, 1m is a minute.
+        let asked = if asked.trim() == "1m" { "" } else { asked.trim() };
+        let found = TIMEFRAMES.iter().find(|(name, _)| name.eq_ignore_ascii_case(asked));
+        found
+            .map(|it| it.1)
+            .ok_or_else(|| Problem::bad_request("tf", "give 1H, 1D, 1W, or 1M for a month"))
     }
 
     fn describe() -> Vec<Parameter> {

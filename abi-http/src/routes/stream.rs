@@ -5,7 +5,7 @@ use std::{convert::Infallible, io::Write, sync::Arc, time::Duration};
 use abi_agents::Subscription;
 use axum::{body::Body, extract::State, response::IntoResponse};
 use futures_util::{StreamExt, stream};
-use http::HeaderMap;
+use http::request::Parts;
 use tokio::{
     sync::OwnedSemaphorePermit,
     time::{Instant, Interval, MissedTickBehavior, interval_at},
@@ -26,7 +26,8 @@ pub(super) fn routes() -> OpenApiRouter<Arc<Context>> {
 struct Reader {
     subscription: Subscription,
     pings: Interval,
-    _place: OwnedSemaphorePermit,
+    /// Among all streams, and among its client's.
+    _places: (OwnedSemaphorePermit, Option<OwnedSemaphorePermit>),
 }
 
 impl Reader {
@@ -55,23 +56,33 @@ fn frame(chunk: &mut Vec<u8>, id: u64, name: &str, data: &str) {
     path = "/v1/stream",
     tag = "protocol",
     params(("Last-Event-ID" = Option<u64>, Header, nullable = false, description = "Resume after this event")),
-    responses((status = OK, description = "Events", body = String, content_type = "text/event-stream"), Failures)
+    responses((status = OK, description = "Events", body = String, content_type = "text/event-stream"),
+        (status = TOO_MANY_REQUESTS, description = "This address has 256 open", body = Problem), Failures)
 )]
-async fn events(State(context): Shared, headers: HeaderMap) -> Result<impl IntoResponse, Problem> {
-    let last = headers.get("last-event-id").filter(|id| !id.is_empty()).map(|id| {
+async fn events(State(context): Shared, request: Parts) -> Result<impl IntoResponse, Problem> {
+    let last = request.headers.get("last-event-id").filter(|id| !id.is_empty()).map(|id| {
         let id = id.to_str().ok().and_then(|id| id.trim().parse().ok());
         id.ok_or_else(|| Problem::bad_request("Last-Event-ID", "give the id of an event"))
     });
     let place = context.streams.clone().try_acquire_owned().map_err(|_| {
         Problem::unavailable("this server has too many streams open").retry_after(PING_INTERVAL)
     })?;
+    // Loopback is the operator's own programs, or a proxy that stands for everyone.
+    let client = context.access.client(&request);
+    let own_place =
+        context.access.quotas.as_ref().filter(|_| !client.is_loopback()).map(|quotas| {
+            let limited =
+                || Problem::rate_limited("this address has too many streams open", PING_INTERVAL);
+            quotas.open_stream(client).ok_or_else(limited)
+        });
+    let _places = (place, own_place.transpose()?);
     let subscription = context.index()?.subscribe(last.transpose()?).await?;
 
     let (mut ready, health) = (Vec::new(), serde_json::json!(context.health()));
     frame(&mut ready, subscription.position(), "ready", &health.to_string());
     let mut pings = interval_at(Instant::now() + PING_INTERVAL, PING_INTERVAL);
     pings.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    let rest = stream::unfold(Reader { subscription, pings, _place: place }, Reader::next);
+    let rest = stream::unfold(Reader { subscription, pings, _places }, Reader::next);
     let body = Body::from_stream(stream::iter([ready]).chain(rest).map(Ok::<_, Infallible>));
     // The last keeps nginx from holding events back.
     let headers = [

@@ -36,6 +36,7 @@ pub(super) async fn serve(
     let (tracker, is_endless) = (Tracker::new(), &AtomicBool::new(false));
     let service = service_fn(|mut request: Request<Incoming>| {
         request.extensions_mut().insert(ConnectInfo(peer));
+        is_endless.store(false, Relaxed);
         let (busy, response) = (tracker.begin_request(), routes.clone().oneshot(request));
         async move {
             // `map_err` is only a place for `busy` to live until the body has been sent.

@@ -165,3 +165,46 @@ async fn shutdown_gives_up_on_a_request_that_never_finishes() {
     assert_eq!(start.elapsed().as_secs(), DRAIN_TIMEOUT.as_secs());
     assert!(reply.is_closed());
 }
+
+/// Serves an event stream that never ends, and says when that is dropped.
+fn endless(dropped: mpsc::Sender<()>) -> Router {
+    let events = async move || {
+        let chunks = futures_util::stream::repeat_with(move || {
+            let _ = &dropped;
+            Ok::<_, std::io::Error>("data: 1\n\n")
+        });
+        ([("content-type", "text/event-stream")], axum::body::Body::from_stream(chunks))
+    };
+    Router::new().route("/", get(events))
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stream_is_dropped_once_its_reader_has_stalled_for_30_seconds() {
+    let (alive, mut dropped) = mpsc::channel(1);
+    let mut client = pipe(endless(alive));
+    client.write_all(REQUEST).await.unwrap();
+    for _ in 0..5 {
+        sleep(Duration::from_secs(29)).await;
+        assert!(!read_some(&mut client).await.is_empty(), "a slow reader is still served");
+    }
+    let stalled = Instant::now();
+    dropped.recv().await;
+    assert_eq!(stalled.elapsed().as_secs(), 30);
+}
+
+#[tokio::test(start_paused = true)]
+async fn stopping_ends_a_stream_at_once_but_not_a_later_request_on_its_connection() {
+    let slow = async || sleep(Duration::from_secs(5)).await;
+    for (requests, seconds) in [("GET /", 0), ("HEAD / HTTP/1.1\r\n\r\nGET /slow", 4)] {
+        let routes = endless(mpsc::channel(1).0).route("/slow", get(slow));
+        let ((mut client, server), (stop, stopping)) = (duplex(PIPE_BYTES), watch::channel(false));
+        let serving =
+            tokio::spawn(connection::serve(server, ([127, 0, 0, 1], 1).into(), routes, stopping));
+        client.write_all(format!("{requests} HTTP/1.1\r\n\r\n").as_bytes()).await.unwrap();
+        sleep(Duration::from_secs(1)).await;
+        let stopped = Instant::now();
+        stop.send_replace(true);
+        serving.await.unwrap();
+        assert_eq!(stopped.elapsed().as_secs(), seconds);
+    }
+}

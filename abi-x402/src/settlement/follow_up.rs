@@ -13,7 +13,10 @@ const PLANS_PER_TRANSACTION: usize = 16;
 const IDLE_PAUSE: Duration = Duration::from_millis(500);
 /// The payments of this long share their calls.
 const GATHER: Duration = Duration::from_secs(2);
-const TERM: Duration = Duration::from_secs(5);
+const ASK_AGAIN: Duration = Duration::from_millis(100);
+/// For the planner, and for a lane.
+const PATIENCE: Duration = Duration::from_secs(3);
+const TERM: Duration = Duration::from_secs(10);
 
 /// Says what to call after payments. See [`Settler::follow_up`](super::Settler::follow_up).
 #[async_trait]
@@ -72,8 +75,17 @@ impl Desk {
                 height = height.max(block.height);
             }
         }
-        let Some(mut plans) = planner.plans(&recipients, height).await? else {
-            return Ok(IDLE_PAUSE);
+        // The question stays the same while it waits, or new payments would keep it from an answer.
+        let planning = async {
+            loop {
+                match planner.plans(&recipients, height).await.transpose() {
+                    Some(plans) => return plans,
+                    None => self.clock.sleep(ASK_AGAIN).await,
+                }
+            }
+        };
+        let Some(mut plans) = self.clock.timeout(PATIENCE, planning).await.transpose()? else {
+            return Ok(GATHER);
         };
         while !plans.is_empty() {
             let (stored, count) = oneshot::channel();
@@ -81,7 +93,9 @@ impl Desk {
             self.errands.lock().retain(|errand| !errand.stored.is_closed());
             self.errands.lock().push(Errand { plans: next, stored });
             self.wake_lanes.notify_waiters();
-            let Some(Ok(count)) = self.clock.timeout(TERM, count).await else { return Ok(GATHER) };
+            let Some(Ok(count)) = self.clock.timeout(PATIENCE, count).await else {
+                return Ok(GATHER);
+            };
             plans.drain(..count);
         }
         self.store.acknowledge(consumer, position).await?;

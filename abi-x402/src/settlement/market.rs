@@ -14,6 +14,8 @@ const DAY_MS: u64 = 24 * 60 * 60 * 1000;
 const PAYMENT_GAS: u128 = 200_000;
 /// A sender is low on gas when it cannot be sure of paying for this many more.
 const LOW_PAYMENTS: u128 = 500;
+/// Nothing but a payment may spend the gas for this many.
+const RESERVED_PAYMENTS: u128 = 20;
 /// A node that has not answered for this long counts as down.
 const SILENCE: Duration = Duration::from_secs(30);
 
@@ -118,6 +120,18 @@ impl Market {
             funds = funds.min(left.saturating_sub(self.committed.values().copied().sum()));
         }
         Some((self.status.gas_price?, funds))
+    }
+
+    /// Like [`Market::allowance`], for what is not a payment. It leaves payments half of the day's
+    /// budget, and some of the sender's balance.
+    pub(super) fn spare(&self, sender: Account, now: Timestamp) -> Option<(GasPrice, Amount)> {
+        let ((price, balance), (_, budgeted)) =
+            (self.allowance(sender, false, now)?, self.allowance(sender, true, now)?);
+        let mut funds = balance.saturating_sub(self.cost_of(RESERVED_PAYMENTS)?).min(budgeted);
+        if let Some((left, budget)) = self.budget_left(now).zip(self.budget) {
+            funds = funds.min(left.saturating_sub(Amount(budget.0 >> 1)));
+        }
+        Some((price, funds))
     }
 
     /// Whether a new payment could be sent.

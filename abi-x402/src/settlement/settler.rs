@@ -209,7 +209,8 @@ impl Settler {
     }
 
     /// A worker that reads the feed as `consumer`, and sends the calls that `planner` asks for. They
-    /// count against the gas budget, and their outcome is not checked. `None` for an unknown network.
+    /// stop once half of the day's gas budget is spent, and their outcome is not checked.
+    /// `None` for an unknown network.
     pub fn follow_up(
         &self,
         network: &Network,

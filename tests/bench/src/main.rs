@@ -1,8 +1,9 @@
-//! Benchmarks abi beside the other open x402 facilitators. `tests/bench/run` builds and starts it.
+//! Benchmarks abi beside its peers. `tests/bench/run` builds and starts it.
 //!
 //! Linux only: CPU time and memory come from `/proc`.
 
 mod accounts;
+mod agents;
 mod chain;
 mod client;
 mod load;
@@ -25,7 +26,11 @@ use tokio::{
     task::LocalSet,
 };
 
-use crate::{options::Options, paths::Paths, rig::Fixture};
+use crate::{
+    options::{Options, Suite},
+    paths::Paths,
+    rig::Fixture,
+};
 
 // One thread, so that the harness never takes more than one core from the server.
 #[tokio::main(flavor = "current_thread")]
@@ -34,10 +39,7 @@ async fn main() -> Result<()> {
     // Each client may cost three sockets here. The children inherit the limit.
     rlimit::increase_nofile_limit(65_536)?;
 
-    let count = phases::payments_needed(&options);
-    eprintln!("signing {count} payments");
-    let payments = payments::sign(count)?.into();
-    let fixture = Fixture { paths: Paths::find()?, payments };
+    let paths = Paths::find()?;
 
     // Left to their defaults, these signals would end the harness and leave its children running.
     let mut interrupt = signal(SignalKind::interrupt())?;
@@ -45,14 +47,25 @@ async fn main() -> Result<()> {
     let mut hangup = signal(SignalKind::hangup())?;
     let tasks = LocalSet::new();
     tokio::select! {
-        result = tasks.run_until(benchmark(&fixture, &options)) => result,
+        result = tasks.run_until(benchmark(paths, &options)) => result,
         _ = interrupt.recv() => bail!("interrupted"),
         _ = terminate.recv() => bail!("terminated"),
         _ = hangup.recv() => bail!("hung up"),
     }
 }
 
-async fn benchmark(fixture: &Fixture, options: &Options) -> Result<()> {
+async fn benchmark(paths: Paths, options: &Options) -> Result<()> {
+    match options.suite {
+        Suite::Facilitator => facilitators(paths, options).await,
+        Suite::Backfill => agents::backfill::run(&paths, options.turns.into()).await,
+        Suite::Reads => agents::reads::run(&paths, options.turns.into(), options.postgres).await,
+    }
+}
+
+async fn facilitators(paths: Paths, options: &Options) -> Result<()> {
+    let count = phases::payments_needed(options);
+    eprintln!("signing {count} payments");
+    let fixture = &Fixture { paths, payments: payments::sign(count)?.into() };
     let mut all = Vec::new();
     for &server in &options.only {
         let results = phases::measure(fixture, options, server).await;

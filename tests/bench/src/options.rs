@@ -6,10 +6,19 @@ use clap::{Parser, ValueEnum, value_parser};
 
 use crate::server::Server;
 
-/// Benchmarks abi beside the other open x402 facilitators, on a local anvil.
+/// Benchmarks abi beside its peers, on local chains.
 #[derive(Parser)]
 pub(crate) struct Options {
-    /// The servers to run.
+    /// What to measure.
+    #[arg(default_value = "facilitator")]
+    pub(crate) suite: Suite,
+    /// How often backfill and reads measure each figure, of which they give the median.
+    #[arg(long, default_value_t = 3, value_parser = value_parser!(u8).range(1..))]
+    pub(crate) turns: u8,
+    /// Measure reads on PostgreSQL, and not on SQLite.
+    #[arg(long)]
+    pub(crate) postgres: bool,
+    /// The facilitators to run.
     #[arg(long, value_delimiter = ',', default_value = "official,x402-rs,abi,abi-postgres")]
     pub(crate) only: Vec<Server>,
     /// The phases to run.
@@ -40,4 +49,14 @@ pub(crate) enum Phase {
     Lone,
     /// abi's memory over a ten times longer settle run.
     Memory,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum Suite {
+    /// Verify and settle, beside the other open x402 facilitators.
+    Facilitator,
+    /// The indexer's backfill, beside Ponder's.
+    Backfill,
+    /// The index's routes, stream and memory, as history grows.
+    Reads,
 }

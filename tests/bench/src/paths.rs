@@ -12,6 +12,7 @@ pub(crate) struct Paths {
     pub(crate) anvil: PathBuf,
     pub(crate) official: PathBuf,
     pub(crate) x402_rs: PathBuf,
+    pub(crate) ponder: PathBuf,
     /// The URL of the server that `tests/with-postgres` has started.
     pub(crate) postgres: String,
     /// Logs and databases. It is under `target`, since the temporary directory may be in memory,
@@ -31,6 +32,7 @@ impl Paths {
             anvil: anvil(&outside).context("no anvil; run `npm ci` in tests/outside")?,
             official: outside.join("official-facilitator.mjs"),
             x402_rs: target.join("peers/release/x402-rs-peer"),
+            ponder: outside.join("../peers/ponder/start"),
             postgres: env::var("ABI_TEST_POSTGRES").context("start this with tests/bench/run")?,
             scratch,
         })

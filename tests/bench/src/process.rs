@@ -60,9 +60,17 @@ impl Process {
 
     /// The most memory that was ever resident, in MB.
     pub(crate) fn peak_memory(&self) -> Result<f64> {
+        self.memory("VmHWM:")
+    }
+
+    pub(crate) fn resident_memory(&self) -> Result<f64> {
+        self.memory("VmRSS:")
+    }
+
+    fn memory(&self, name: &str) -> Result<f64> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.child.id()))?;
-        let field = status.split_whitespace().skip_while(|word| *word != "VmHWM:").nth(1);
-        Ok(field.context("no VmHWM in /proc")?.parse::<f64>()? * 1024.0 / 1e6)
+        let field = status.split_whitespace().skip_while(|word| *word != name).nth(1);
+        Ok(field.context("no memory figure in /proc")?.parse::<f64>()? * 1024.0 / 1e6)
     }
 }
 

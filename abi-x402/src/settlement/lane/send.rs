@@ -26,33 +26,33 @@ const BROADCAST_WAIT: Duration = Duration::from_secs(1);
 
 impl Lane {
     pub(super) async fn keep_sending(&self) -> Result<Infallible, Stale> {
-        let mut rounds = FuturesUnordered::new();
+        let (mut rounds, mut errands) = (FuturesUnordered::new(), FuturesUnordered::new());
         loop {
             let wake = self.desk.wake_lanes.notified();
             // Whatever gathers during a broadcast leaves after it, unless it is a crowd.
             let has_quorum = self.desk.outbox.lock().len() >= rounds.len() * 2 * CROWD;
             let (step, taken) = if has_quorum { self.draft().await } else { Default::default() };
-            let dispatches = if taken.is_empty() {
-                self.store_errand().await?
+            let (dispatches, begun) = if taken.is_empty() {
+                (self.store_errand().await?, &mut errands)
             } else {
                 match self.store(step).await {
                     Err(Stale::Conflict) => return self.give_back(taken).await,
-                    stored => stored?,
+                    stored => (stored?, &mut rounds),
                 }
             };
             if dispatches.is_empty() {
-                let round_ends = rounds.by_ref().chain(stream::pending()).into_future();
-                select(pin!(wake), round_ends).await;
+                let round_ends = stream::select(&mut rounds, &mut errands).chain(stream::pending());
+                select(pin!(wake), round_ends.into_future()).await;
                 continue;
             }
-            rounds.push(async move {
+            begun.push(async move {
                 let broadcasts =
                     join_all(dispatches.iter().map(|dispatch| self.broadcast(dispatch)));
                 self.desk.clock.timeout(BROADCAST_WAIT, broadcasts).await;
                 self.dispatched.notify_one();
             });
             // Starts it before the next draft.
-            let _ = poll!(rounds.next());
+            let _ = poll!(begun.next());
         }
     }
 
@@ -109,22 +109,28 @@ impl Lane {
         (step, ready)
     }
 
-    /// Signs and stores one waiting errand. One that cannot be sent is dropped, and asked for again.
+    /// Signs and stores one waiting errand, unless a payment waits too.
     async fn store_errand(&self) -> Result<Vec<Dispatch>, Stale> {
-        let (desk, (open, used)) = (&self.desk, self.occupancy());
-        let errand = desk.errands.lock().pop_if(|_| open < MAX_OPEN_FOR_ERRANDS);
+        let (desk, sender, (open, used)) = (&self.desk, self.sender, self.occupancy());
+        let has_room = open < MAX_OPEN_FOR_ERRANDS && desk.outbox.lock().is_empty();
+        let errand = desk.errands.lock().pop_if(|_| has_room);
         let Some(errand) = errand.filter(|it| !it.stored.is_closed()) else {
             return Ok(Vec::new());
         };
-        let (sender, signed_at) = (self.sender, desk.now());
-        let means = {
-            let market = desk.market.lock();
-            market.allowance(sender, true, signed_at).zip(market.sender(sender))
+        let (signed_at, plans) = (desk.now(), &errand.plans);
+        let signing = async {
+            let (price, funds) = desk.market.lock().spare(sender, signed_at)?;
+            let sequence = used.max(desk.market.lock().sender(sender)?.next_sequence);
+            Some((
+                sequence,
+                desk.chain.sign(Draft { sender, sequence, plans, price, funds }).await.ok()?,
+            ))
         };
-        let Some(((price, funds), on_chain)) = means else { return Ok(Vec::new()) };
-        let sequence = used.max(on_chain.next_sequence);
-        let draft = Draft { sender, sequence, plans: &errand.plans, price, funds };
-        let Ok((transaction, count)) = desk.chain.sign(draft).await else { return Ok(Vec::new()) };
+        let Some((sequence, (transaction, count))) = signing.await else {
+            // Another lane may afford it.
+            desk.errands.lock().push(errand);
+            return Ok(Vec::new());
+        };
         let (mut step, slot, payments) = (Step::default(), self.slot(sequence), Vec::new());
         step.change.dispatches.push(Dispatch {
             slot,

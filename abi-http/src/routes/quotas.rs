@@ -1,0 +1,90 @@
+//! What one client may take of the blob store and of the streams.
+
+use std::{
+    collections::HashMap,
+    net::{IpAddr, Ipv6Addr},
+    num::NonZeroU32,
+    sync::Arc,
+    time::Duration,
+};
+
+use abi_core::Timestamp;
+use abi_x402::RateLimit;
+use parking_lot::Mutex;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+const DAY_SECONDS: u64 = 24 * 60 * 60;
+const POSTS_PER_MINUTE: NonZeroU32 = NonZeroU32::new(60).expect("it is not zero");
+/// The bytes of new blobs that one client, and all together, may upload in a UTC day.
+const BYTES_PER_CLIENT: u64 = 4 << 20;
+const BYTES_IN_ALL: u64 = 64 << 20;
+/// What the smallest blob counts as.
+const MIN_BYTES: u64 = 4 << 10;
+const STREAMS_PER_CLIENT: usize = 256;
+
+pub(super) struct Quotas {
+    posts: Mutex<RateLimit<IpAddr>>,
+    uploads: Mutex<Uploads>,
+    streams: Mutex<HashMap<IpAddr, Arc<Semaphore>>>,
+}
+
+#[derive(Default)]
+struct Uploads {
+    day: u64,
+    in_all: u64,
+    by_client: HashMap<IpAddr, u64>,
+}
+
+impl Default for Quotas {
+    fn default() -> Self {
+        let posts = Mutex::new(RateLimit::per_minute(POSTS_PER_MINUTE));
+        Self { posts, uploads: Mutex::default(), streams: Mutex::default() }
+    }
+}
+
+/// What is uploaded is kept for good, so a whole IPv6 site shares one quota.
+fn site(client: IpAddr) -> IpAddr {
+    match client {
+        IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 80 << 80).into(),
+        address => address,
+    }
+}
+
+impl Quotas {
+    /// Counts a request to keep a blob, or says how long until there is room for it.
+    pub(super) fn count_post(&self, client: IpAddr, now: Timestamp) -> Result<(), Duration> {
+        self.posts.lock().take(site(client), now)
+    }
+
+    /// The same, for the bytes of a blob that is new.
+    pub(super) fn count_bytes(
+        &self,
+        client: IpAddr,
+        bytes: usize,
+        now: Timestamp,
+    ) -> Result<(), Duration> {
+        let (client, bytes) = (site(client), MIN_BYTES.max(bytes as u64));
+        let (mut uploads, day) = (self.uploads.lock(), now.seconds() / DAY_SECONDS);
+        if uploads.day != day {
+            *uploads = Uploads { day, ..Uploads::default() };
+        }
+        let own = uploads.by_client.get(&client).copied().unwrap_or_default() + bytes;
+        if own > BYTES_PER_CLIENT || uploads.in_all + bytes > BYTES_IN_ALL {
+            return Err(Timestamp::from_seconds((day + 1) * DAY_SECONDS).since(now));
+        }
+        uploads.in_all += bytes;
+        uploads.by_client.insert(client, own);
+        Ok(())
+    }
+
+    /// One of the client's places, for as long as it is kept. `None` if all are taken.
+    pub(super) fn open_stream(&self, client: IpAddr) -> Option<OwnedSemaphorePermit> {
+        let mut streams = self.streams.lock();
+        if streams.len() == streams.capacity() {
+            streams.retain(|_, places| Arc::strong_count(places) > 1);
+        }
+        let places =
+            streams.entry(client).or_insert_with(|| Semaphore::new(STREAMS_PER_CLIENT).into());
+        places.clone().try_acquire_owned().ok()
+    }
+}

@@ -1,0 +1,87 @@
+//! `abi serve` as an indexer, and a connection that reads from a server.
+
+use std::{
+    fs,
+    net::SocketAddr,
+    process::Command,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, ensure};
+use serde_json::Value;
+use tempfile::TempDir;
+use tokio::{io::AsyncWriteExt, net::TcpStream, time::sleep};
+
+use super::history::History;
+use crate::{paths::Paths, process::Process, wire::Message};
+
+const BACKFILL_LIMIT: Duration = Duration::from_secs(900);
+
+pub(super) struct Indexer {
+    pub(super) process: Process,
+    /// From starting the process until it had reached the head.
+    pub(super) backfill: Duration,
+    _directory: TempDir,
+}
+
+impl Indexer {
+    /// Backfills into an empty database.
+    pub(super) async fn start(
+        paths: &Paths,
+        history: &History,
+        rpc_url: &str,
+        on_postgres: bool,
+    ) -> Result<Self> {
+        let directory = TempDir::new_in(&paths.scratch)?;
+        history.write_deployment(&directory.path().join("deployment.json"))?;
+        fs::write(directory.path().join("abi.toml"), r#"allow_outbound = ["127.0.0.1"]"#)?;
+        let began = Instant::now();
+        let mut process = Process::start(&paths.scratch.join("indexer.log"), |listen| {
+            let mut command = Command::new(&paths.abi);
+            command.current_dir(&directory).env_remove("ABI_RELAYER_KEY").env_remove("ABI_DB");
+            command.args(["serve", "--config", "abi.toml", "--deployment", "deployment.json"]);
+            command.args(["--listen", &listen.to_string(), "--rpc-url", rpc_url]);
+            if on_postgres {
+                let schema = format!("bench_{}", rand::random::<u64>());
+                command.args(["--db", &paths.postgres, "--db-schema", &schema]);
+            }
+            command
+        })
+        .await?;
+        let mut reader = Reader::connect(process.address).await?;
+        while reader.json("/v1/health").await?["ok"] != true {
+            process.ensure_running()?;
+            ensure!(began.elapsed() < BACKFILL_LIMIT, "the backfill did not end");
+            sleep(Duration::from_millis(10)).await;
+        }
+        Ok(Self { process, backfill: began.elapsed(), _directory: directory })
+    }
+}
+
+pub(super) struct Reader {
+    stream: TcpStream,
+    reply: Message,
+}
+
+impl Reader {
+    pub(super) async fn connect(address: SocketAddr) -> Result<Self> {
+        let stream = TcpStream::connect(address).await?;
+        stream.set_nodelay(true)?;
+        Ok(Self { stream, reply: Message::new() })
+    }
+
+    /// Fails unless the status is 200.
+    pub(super) async fn get(&mut self, path: &str) -> Result<&[u8]> {
+        self.stream
+            .write_all(format!("GET {path} HTTP/1.1\r\nhost: abi\r\n\r\n").as_bytes())
+            .await?;
+        self.reply.read(&mut self.stream).await?;
+        let status = self.reply.first_line();
+        ensure!(status.starts_with(b"HTTP/1.1 200"), "{path}: {}", String::from_utf8_lossy(status));
+        Ok(self.reply.body())
+    }
+
+    pub(super) async fn json(&mut self, path: &str) -> Result<Value> {
+        Ok(serde_json::from_slice(self.get(path).await?)?)
+    }
+}

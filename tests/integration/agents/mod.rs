@@ -1,0 +1,12 @@
+//! The agent protocol's index, from real contracts to HTTP.
+
+mod blobs;
+mod commands;
+mod histories;
+mod indexing;
+mod known;
+mod refusals;
+mod routes;
+mod stream;
+mod syncing;
+mod world;
