@@ -46,6 +46,7 @@ async fn next(store: &impl Store, puts: Vec<Entry>, removals: Vec<Bytes>) -> Rev
         expected: Some(head),
         puts,
         removals,
+        additions: Vec::new(),
     }
 }
 
@@ -53,8 +54,14 @@ async fn one_of_many_racers_wins(store: &impl Store) {
     let mut expected = None;
     for round in 1..=2 {
         let racers = (0..16).map(|racer| {
-            let (head, puts) = (entry(&[0], &[round, racer]), vec![entry(&[1, round, racer], b"")]);
-            store.revise(Revision { head, expected: expected.clone(), puts, removals: Vec::new() })
+            let (head, additions) =
+                (entry(&[0], &[round, racer]), vec![entry(&[1, round, racer], b"")]);
+            store.revise(Revision {
+                head,
+                expected: expected.clone(),
+                additions,
+                ..Revision::default()
+            })
         });
         let outcomes: Vec<_> = join_all(racers).await.into_iter().map(Result::unwrap).collect();
         let winners: Vec<_> =
@@ -71,7 +78,11 @@ async fn scans_go_by_bytes(store: &impl Store) {
     let mut all: Vec<_> =
         [entry(&[2], b"short"), entry(&[2, 0], b"")].into_iter().chain(numbered).collect();
     all.push(entry(&[2, 0x80], b"high"));
-    assert_eq!(store.revise(next(store, all.clone(), Vec::new()).await).await, Ok(Commit::Applied));
+    let revision = Revision {
+        additions: all[..500].into(),
+        ..next(store, all[500..].into(), Vec::new()).await
+    };
+    assert_eq!(store.revise(revision).await, Ok(Commit::Applied));
     assert_eq!(scan(store, &[2], &[2, 0x80], Order::Rising, 9999).await, all, "both ends count");
 
     let removals = vec![all.remove(1).0, bytes(&[2, 0xff])];

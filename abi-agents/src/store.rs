@@ -66,6 +66,8 @@ pub struct Revision {
     /// The value that `head` must replace, or `None` if it must be new. No value ever comes back,
     /// so this fences off an indexer that has been succeeded.
     pub expected: Option<Bytes>,
+    /// Entries whose keys are known to be new, by rising key. Some databases write those faster.
+    pub additions: Vec<Entry>,
     /// Entries to add or replace, by rising key.
     pub puts: Vec<Entry>,
     /// Keys to remove, if they are there.

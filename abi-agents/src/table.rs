@@ -6,7 +6,7 @@ use abi_core::{Address, Amount, B256, StoreError, U256};
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::store::{Order, Store};
+use crate::store::{Entry, Order, Revision, Store};
 
 /// Rows that are read at once when there may be any number.
 const PAGE: usize = 4096;
@@ -84,10 +84,14 @@ pub(crate) fn all<K: Key>() -> RangeInclusive<K> {
     K::MIN..=K::MAX
 }
 
+pub(crate) trait Record: Serialize + DeserializeOwned + Send {}
+
+impl<V: Serialize + DeserializeOwned + Send> Record for V {}
+
 /// The entries whose keys begin with one byte.
 pub(crate) struct Table<K, V>(u8, PhantomData<fn() -> (K, V)>);
 
-impl<K: Key, V: Serialize + DeserializeOwned + Send> Table<K, V> {
+impl<K: Key, V: Record> Table<K, V> {
     pub(crate) const fn new(tag: u8) -> Self {
         Self(tag, PhantomData)
     }
@@ -170,35 +174,41 @@ pub(crate) fn decode<V: DeserializeOwned>(value: &[u8]) -> Result<V, StoreError>
     postcard::from_bytes(value).map_err(|_| StoreError::Corrupt(type_name::<V>()))
 }
 
-/// Entries to write. `None` removes one. Of two for the same key, the later counts.
+/// Entries to write.
 #[derive(Default)]
 pub(crate) struct Edits {
     buffer: BytesMut,
+    pub(crate) additions: Vec<Entry>,
+    /// `None` removes one. Of two for the same key, the later counts.
     pub(crate) list: Vec<(Bytes, Option<Bytes>)>,
 }
 
 impl Edits {
-    pub(crate) fn put<K: Key, V>(&mut self, table: &Table<K, V>, key: K, value: &V)
-    where
-        V: Serialize + DeserializeOwned + Send,
-    {
+    fn entry<K: Key, V: Record>(&mut self, table: &Table<K, V>, key: K, value: &V) -> Entry {
         // Entries share allocations of this size.
         if self.buffer.capacity() < 256 {
             self.buffer = BytesMut::with_capacity(16 * 1024);
         }
-        let key = table.key(key, &mut self.buffer);
-        self.list.push((key, Some(encode(value, &mut self.buffer))));
+        (table.key(key, &mut self.buffer), encode(value, &mut self.buffer))
     }
 
-    pub(crate) fn remove<K: Key, V>(&mut self, table: &Table<K, V>, key: K)
-    where
-        V: Serialize + DeserializeOwned + Send,
-    {
+    /// For a key that is neither stored nor otherwise among the edits.
+    pub(crate) fn add<K: Key, V: Record>(&mut self, table: &Table<K, V>, key: K, value: &V) {
+        let entry = self.entry(table, key, value);
+        self.additions.push(entry);
+    }
+
+    pub(crate) fn put<K: Key, V: Record>(&mut self, table: &Table<K, V>, key: K, value: &V) {
+        let (key, value) = self.entry(table, key, value);
+        self.list.push((key, Some(value)));
+    }
+
+    pub(crate) fn remove<K: Key, V: Record>(&mut self, table: &Table<K, V>, key: K) {
         self.list.push((table.key(key, &mut self.buffer), None));
     }
 
-    /// By rising key, with each key once.
-    pub(crate) fn into_sorted(mut self) -> Vec<(Bytes, Option<Bytes>)> {
+    pub(crate) fn into_revision(mut self, head: Entry, expected: Option<Bytes>) -> Revision {
+        self.additions.sort_unstable_by(|a, b| a.0.cmp(&b.0));
         self.list.sort_by(|a, b| a.0.cmp(&b.0));
         self.list.dedup_by(|later, earlier| {
             let is_repeat = later.0 == earlier.0;
@@ -207,6 +217,14 @@ impl Edits {
             }
             is_repeat
         });
-        self.list
+        let mut revision =
+            Revision { head, expected, additions: self.additions, ..Revision::default() };
+        for (key, value) in self.list {
+            match value {
+                Some(value) => revision.puts.push((key, value)),
+                None => revision.removals.push(key),
+            }
+        }
+        revision
     }
 }

@@ -1,5 +1,7 @@
 //! Reads, and the queue to the writer.
 
+use std::num::NonZeroUsize;
+
 use abi_core::{Commit, StoreError};
 use abi_store_sql::{Dialect, Driver, Row, Statement, Step};
 use async_trait::async_trait;
@@ -103,6 +105,8 @@ impl Driver for Postgres {
         bytes: "BYTEA",
         now: "CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000 - 0.5 AS BIGINT)",
     };
+
+    const ROWS_PER_INSERT: NonZeroUsize = NonZeroUsize::new(128).expect("it is not zero");
 
     fn is_shared(&self) -> bool {
         true

@@ -1,6 +1,6 @@
 //! The agents' index, and blobs.
 
-use std::{ops::RangeInclusive, sync::LazyLock};
+use std::ops::RangeInclusive;
 
 use abi_agents::store::{Entry, Order, Revision, Store};
 use abi_core::{B256, Commit, Leases, StoreError};
@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 
 use crate::{
-    Driver, Row, SqlStore, Statement, Value,
+    Driver, Row, SqlStore, Statement, Step, Value,
     column::{Columns, row},
 };
 
@@ -20,28 +20,31 @@ const FALLING: &str =
 const FIRST_HEAD: &str =
     "INSERT INTO index_entries (key, value) VALUES ($1, $2) ON CONFLICT DO NOTHING";
 const NEXT_HEAD: &str = "UPDATE index_entries SET value = $2 WHERE key = $1 AND value = $3";
+const REPLACE: &str = "ON CONFLICT (key) DO UPDATE SET value = excluded.value";
 const REMOVE: &str = "DELETE FROM index_entries WHERE key = $1";
-
-/// Entries that share a statement, which saves a server most of its work on each.
-const ROWS_PER_PUT: usize = 64;
-static PUT_MANY: LazyLock<String> = LazyLock::new(|| put(ROWS_PER_PUT));
-static PUT_ONE: LazyLock<String> = LazyLock::new(|| put(1));
 
 const BLOB: &str = "SELECT body FROM blobs WHERE hash = $1";
 const KEEP_BLOB: &str = "
     INSERT INTO blobs (hash, total, body)
-    SELECT $1, used + $2, $3 FROM (SELECT COALESCE(MAX(total), 0) AS used FROM blobs) AS so_far
+    SELECT $1, used + $2, $3
+    FROM (SELECT COALESCE(MAX(total), 0) AS used FROM blobs WHERE total > 0) AS so_far
     WHERE used + $2 <= $4
     ON CONFLICT DO NOTHING";
 
-fn put(rows: usize) -> String {
-    let rows: Vec<_> =
-        (0..rows).map(|row| format!("(${}, ${})", 2 * row + 1, 2 * row + 2)).collect();
-    format!(
-        "INSERT INTO index_entries (key, value) VALUES {}
-        ON CONFLICT (key) DO UPDATE SET value = excluded.value",
-        rows.join(", ")
-    )
+/// Inserts `entries`, `rows` to a statement and the rest one by one.
+fn insert(entries: Vec<Entry>, rows: usize, on_conflict: &str) -> [Step; 2] {
+    let shapes = [(entries.len() / rows, rows), (entries.len() % rows, 1)];
+    let mut values = entries.into_iter().flat_map(<[_; 2]>::from).map(Value::Bytes);
+    shapes.map(|(statements, rows)| {
+        let places: Vec<_> =
+            (0..rows).map(|row| format!("(${}, ${})", 2 * row + 1, 2 * row + 2)).collect();
+        let sql = format!(
+            "INSERT INTO index_entries (key, value) VALUES {} {on_conflict}",
+            places.join(", ")
+        );
+        Statement::new(sql, (0..statements).map(|_| values.by_ref().take(2 * rows).collect()))
+            .unguarded()
+    })
 }
 
 #[async_trait]
@@ -63,23 +66,16 @@ impl<D: Driver> Store for SqlStore<D> {
     }
 
     async fn revise(&self, revision: Revision) -> Result<Commit, StoreError> {
-        let Revision { head: (key, head), expected, puts, removals } = revision;
+        let Revision { head: (key, head), expected, additions, puts, removals } = revision;
         let advance = match expected {
             None => Statement::new(FIRST_HEAD, [row![key, head]]),
             Some(expected) => Statement::new(NEXT_HEAD, [row![key, head, expected]]),
         };
-        let (full, rest) = (puts.len() / ROWS_PER_PUT, puts.len() % ROWS_PER_PUT);
-        let mut values = puts.into_iter().flat_map(<[_; 2]>::from).map(Value::Bytes);
-        let mut put = |sql: &'static str, statements, rows: usize| {
-            Statement::new(sql, (0..statements).map(|_| values.by_ref().take(2 * rows).collect()))
-        };
-        let script = [
-            advance.guarded(),
-            Statement::new(REMOVE, removals.into_iter().map(|key| row![key])).unguarded(),
-            put(&PUT_MANY, full, ROWS_PER_PUT).unguarded(),
-            put(&PUT_ONE, rest, 1).unguarded(),
-        ];
-        let script = script.into_iter().filter(|step| !step.statement.parameters.is_empty());
+        let remove = Statement::new(REMOVE, removals.into_iter().map(|key| row![key]));
+        let rows = D::ROWS_PER_INSERT.get();
+        let inserts = insert(additions, rows, "").into_iter().chain(insert(puts, rows, REPLACE));
+        let script = [advance.guarded(), remove.unguarded()].into_iter().chain(inserts);
+        let script = script.filter(|step| !step.statement.parameters.is_empty());
         self.driver.write(script.collect()).await
     }
 

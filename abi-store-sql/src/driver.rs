@@ -1,6 +1,6 @@
 //! What a database must do for [`SqlStore`](crate::SqlStore).
 
-use std::borrow::Cow;
+use std::{borrow::Cow, num::NonZeroUsize};
 
 use abi_core::{Commit, StoreError};
 use async_trait::async_trait;
@@ -17,6 +17,9 @@ pub trait Driver: Send + Sync + 'static {
 
     /// What follows `CREATE TABLE … (…)` to keep a table's rows inside its primary key's index.
     const CLUSTERED: &str = "";
+
+    /// How many rows of a large write share one statement. A server does less for each when many do.
+    const ROWS_PER_INSERT: NonZeroUsize = NonZeroUsize::MIN;
 
     /// Whether other processes may write to the same database.
     fn is_shared(&self) -> bool;

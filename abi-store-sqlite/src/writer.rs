@@ -46,6 +46,12 @@ pub(crate) fn write_groups(connection: &Mutex<Connection>, queue: &Receiver<Writ
 /// The outer error is the whole group's, and an inner one is a single script's.
 fn commit(connection: &Connection, group: &[Write]) -> Result<Vec<Result<Commit>>> {
     run(connection, "BEGIN IMMEDIATE")?;
+    if let [only] = group {
+        // The transaction is its own, which saves a savepoint's copy of each page that it touches.
+        let outcome = apply(connection, &only.request)?;
+        run(connection, if outcome == Commit::Applied { "COMMIT" } else { "ROLLBACK" })?;
+        return Ok(vec![Ok(outcome)]);
+    }
     let outcomes = group.iter().map(|write| apply_atomically(connection, &write.request));
     let outcomes = outcomes.collect::<Result<_>>()?;
     run(connection, "COMMIT")?;

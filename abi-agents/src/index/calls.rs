@@ -77,6 +77,20 @@ async fn listed(
     Ok(calls.filter_map(|(number, call)| Some((number, call.filter(belongs)?))).collect())
 }
 
+/// The first call of a list that has one of these numbers.
+pub(super) async fn oldest_listed(
+    store: &dyn Store,
+    list: List,
+    among: Range<u64>,
+) -> Result<Option<records::Call>, StoreError> {
+    let begun = LISTS.scan(store, (list, 0)..=(list, among.start), Order::Falling, 1).await?;
+    let next = LISTS.scan(store, (list, among.start)..=(list, among.end), Order::Rising, 1).await?;
+    match begun.into_iter().chain(next).flat_map(|(_, run)| run).find(|it| among.contains(it)) {
+        Some(number) => CALLS.get(store, number).await,
+        None => Ok(None),
+    }
+}
+
 /// Visits every call of a list that has one of these numbers, newest first.
 pub(super) async fn each_listed(
     store: &dyn Store,

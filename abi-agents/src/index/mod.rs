@@ -8,6 +8,7 @@ mod directory;
 mod market;
 mod memo;
 mod news;
+mod pairs;
 mod partners;
 mod profile;
 mod skills;
@@ -55,6 +56,7 @@ struct Shared {
     agents: agents::AgentMemo,
     sales: skills::SalesMemo,
     partners: partners::PartnersMemo,
+    pairs: pairs::KeptPairs,
 }
 
 impl Index {
@@ -77,6 +79,7 @@ impl Index {
             agents: Memo::default(),
             sales: Memo::default(),
             partners: Memo::with_capacity(partners::KEPT_RANKINGS),
+            pairs: Default::default(),
         }));
         let workers = vec![
             indexer::run(parts).boxed(),

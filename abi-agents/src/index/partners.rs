@@ -1,19 +1,17 @@
 //! Who pays an agent, and whom it pays.
 //!
-//! A ranking does not add up, so it is made from the window's daily tallies, and kept until a call
-//! enters or leaves it.
+//! A ranking does not add up, so it is kept until a call enters or leaves its window.
 
 use std::{cmp::Reverse, collections::HashMap, sync::Arc};
 
 use abi_core::{Address, StoreError};
 
-use super::{Index, calls, directory::Directory, memo::Memo, totals, view::View};
+use super::{Index, directory::Directory, memo::Memo, pairs::Pairs, view::View};
 use crate::{
     AgentId, DAY, Error,
-    records::{ANY_AGENT, ANY_PAYER, Call, LISTS, List, PAID_BY, PAID_TO, Tally, WHOLE, day_of},
+    records::{ANY_AGENT, ANY_PAYER, LISTS, List, Tally},
     report::{Addr, External, Network, Partner, Payer, Spending},
     store::Order,
-    table::{Key, under},
 };
 
 /// The most payers that are ranked.
@@ -93,54 +91,19 @@ impl Index {
         list: List,
         days: u16,
     ) -> Result<Arc<Dealings>, StoreError> {
-        let newest = LISTS.scan(self.store(), under(list), Order::Falling, 1).await?.pop();
-        let Some(((_, newest), _)) = newest else { return Ok(Arc::default()) };
-        let basis = (newest, view.relinked_at);
-        let read = async {
-            let (pairs, until) = self.tally(view, list, u64::from(days) * DAY).await?;
-            Ok((Dealings::new(pairs, &view.directory), until))
-        };
-        self.0.partners.get(((list, days), basis), view.now, read).await
-    }
-
-    /// The list's calls by payer and seller, and when the first of them leaves the window.
-    async fn tally(
-        &self,
-        view: &View,
-        list: List,
-        window: u64,
-    ) -> Result<(HashMap<List, Tally>, u64), StoreError> {
-        let (store, edge) = (self.store(), view.edge(window));
-        let first_day = day_of(edge) + 1;
-        let midnight = u64::from(first_day) * DAY;
-        let mut pairs = HashMap::<_, Tally>::new();
-        let mut add = |pair, tally| pairs.entry(pair).or_default().add(tally);
-        match list {
-            (ANY_PAYER, agent) => {
-                let days = (agent, (first_day, Key::MIN))..=(agent, Key::MAX);
-                PAID_TO.each(store, days, |(_, (_, payer)), it| add((payer, agent), it)).await?;
-            }
-            (payer, _) => {
-                let days = (payer, (first_day, Key::MIN))..=(payer, Key::MAX);
-                PAID_BY.each(store, days, |(_, (_, agent)), it| add((payer, agent), it)).await?;
-            }
-        }
-        // The window begins in the middle of a day, whose calls are read one by one.
-        let [from, to] = totals::before(store, WHOLE, [edge, midnight]).await?;
-        let mut oldest = midnight;
-        let add_call = |call: &Call| {
-            add((call.payer, call.agent), Tally::of(call));
-            oldest = call.place.time;
-        };
-        calls::each_listed(store, list, from.totals.calls..to.totals.calls, add_call).await?;
-        Ok((pairs, oldest + window))
+        let Some(last) = view.head.protocol.calls.checked_sub(1) else { return Ok(Arc::default()) };
+        let newest = LISTS.scan(self.store(), (list, 0)..=(list, last), Order::Falling, 1).await?;
+        let Some(((_, newest), _)) = newest.first() else { return Ok(Arc::default()) };
+        let rank = |pairs: &Pairs| Dealings::new(&pairs.tallies, &view.directory);
+        let read = self.0.pairs.read(self.store(), view, (list, u64::from(days) * DAY), rank);
+        self.0.partners.get(((list, days), (*newest, view.relinked_at)), view.now, read).await
     }
 }
 
 impl Dealings {
-    fn new(pairs: HashMap<List, Tally>, directory: &Directory) -> Self {
+    fn new(pairs: &HashMap<List, Tally>, directory: &Directory) -> Self {
         let mut dealings = Self::default();
-        for (&(payer, seller), tally) in &pairs {
+        for (&(payer, seller), tally) in pairs {
             match directory.buyer(payer, seller) {
                 Some(buyer) => {
                     dealings.among_agents.entry((buyer.id(), seller)).or_default().add(*tally)
@@ -151,9 +114,17 @@ impl Dealings {
                 }
             }
         }
-        let mut ranked: Vec<_> = pairs.into_iter().collect();
-        ranked.sort_unstable_by_key(|&(pair, tally)| (Reverse((tally.usdg, tally.calls)), pair));
-        Self { largest: ranked[..RANKED.min(ranked.len())].to_vec(), ..dealings }
+        let mut ranked: Vec<_> = pairs.iter().collect();
+        let order = |(pair, tally): &(&List, &Tally)| (Reverse((tally.usdg, tally.calls)), **pair);
+        if ranked.len() > RANKED {
+            ranked.select_nth_unstable_by_key(RANKED, order);
+            ranked.truncate(RANKED);
+        }
+        ranked.sort_unstable_by_key(order);
+        Self {
+            largest: ranked.into_iter().map(|(pair, tally)| (*pair, *tally)).collect(),
+            ..dealings
+        }
     }
 }
 

@@ -22,7 +22,7 @@ impl Draft<'_> {
             let Call { place, agent, payer, usdg, .. } = *call;
             let number = self.protocol.calls;
             self.protocol.calls += 1;
-            self.edits.put(&CALLS, number, call);
+            self.edits.add(&CALLS, number, call);
             self.record(at_price(call), place.time, |totals| totals.add_call(usdg));
             for list in [(ANY_PAYER, agent), (payer, ANY_AGENT), (payer, agent)] {
                 lists.entry(list).or_default().push(number);
@@ -32,7 +32,7 @@ impl Draft<'_> {
         for (list, numbers) in lists {
             numbers
                 .chunks(RUN)
-                .for_each(|run| self.edits.put(&LISTS, (list, run[0]), &run.to_vec()));
+                .for_each(|run| self.edits.add(&LISTS, (list, run[0]), &run.to_vec()));
         }
 
         // Only the day on which the last revision ended can have tallies already.
@@ -40,11 +40,14 @@ impl Draft<'_> {
         let open: Vec<_> =
             tallies.keys().copied().filter(|key| Some(key.1.0) <= open_day).collect();
         for (key, stored) in open.iter().zip(PAID_TO.get_each(self.store, open.clone()).await?) {
-            tallies.entry(*key).or_default().add(stored.unwrap_or_default());
+            let (&(agent, (day, payer)), Some(mut tally)) = (key, stored) else { continue };
+            tally.add(tallies.remove(key).unwrap_or_default());
+            self.edits.put(&PAID_TO, *key, &tally);
+            self.edits.put(&PAID_BY, (payer, (day, agent)), &tally);
         }
         for ((agent, (day, payer)), tally) in tallies {
-            self.edits.put(&PAID_TO, (agent, (day, payer)), &tally);
-            self.edits.put(&PAID_BY, (payer, (day, agent)), &tally);
+            self.edits.add(&PAID_TO, (agent, (day, payer)), &tally);
+            self.edits.add(&PAID_BY, (payer, (day, agent)), &tally);
         }
         Ok(())
     }

@@ -119,7 +119,7 @@ impl<'a> Draft<'a> {
     pub(super) fn record(&mut self, series: Series, time: u64, change: impl FnOnce(&mut Totals)) {
         let totals = self.totals.entry(series).or_default();
         if totals.changed_at < Some(time) {
-            self.edits.put(&TOTALS, (series, time), totals);
+            self.edits.add(&TOTALS, (series, time), totals);
             totals.changed_at = Some(time);
         }
         change(totals);
@@ -279,9 +279,9 @@ impl<'a> Draft<'a> {
     ) {
         let price = self.current(series_of(agent)).price;
         let activity = Activity { kind, place, account, usdg, tokens, price };
-        self.edits.put(&ACTIVITY, (agent, self.protocol.events), &activity);
+        self.edits.add(&ACTIVITY, (agent, self.protocol.events), &activity);
         if kind == ActivityKind::Buyback {
-            self.edits.put(&BUYBACKS, (agent, self.protocol.events), &activity);
+            self.edits.add(&BUYBACKS, (agent, self.protocol.events), &activity);
         }
     }
 

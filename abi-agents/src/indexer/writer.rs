@@ -7,7 +7,7 @@ use super::{Failure, Parts};
 use crate::{
     Store,
     records::{HEAD, Head, JOURNAL, NEWS, News, Protocol, Touched, UNDO, Undo},
-    store::{Order, Revision},
+    store::Order,
     table::{Edits, decode, encode},
 };
 
@@ -107,15 +107,7 @@ impl<'a> Writer<'a> {
 
         let buffer = &mut BytesMut::new();
         let (key, stored) = (HEAD.key((), buffer), encode(&head, buffer));
-        let (mut puts, mut removals) = (Vec::with_capacity(edits.list.len()), Vec::new());
-        for (key, value) in edits.into_sorted() {
-            match value {
-                Some(value) => puts.push((key, value)),
-                None => removals.push(key),
-            }
-        }
-        let revision =
-            Revision { head: (key, stored.clone()), expected: self.stored.clone(), puts, removals };
+        let revision = edits.into_revision((key, stored.clone()), self.stored.clone());
         if self.store().revise(revision).await? == Commit::Conflict {
             return Err(Failure::Superseded);
         }
@@ -135,7 +127,8 @@ impl<'a> Writer<'a> {
         let ranges = keys.iter().map(|key| key.clone()..=key.clone()).collect();
         let found = self.store().scan(ranges, Order::Rising, 1).await?;
         let before = found.into_iter().map(|mut entries| Some(entries.pop()?.1));
-        let entries = keys.into_iter().zip(before).collect();
+        let added = edits.additions.iter().map(|(key, _)| (key.clone(), None));
+        let entries = keys.into_iter().zip(before).chain(added).collect();
         edits.put(&UNDO, height, &Undo { protocol: self.head.protocol.clone(), entries });
 
         if self.undo_from <= final_height {

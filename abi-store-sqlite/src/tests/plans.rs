@@ -48,8 +48,9 @@ async fn no_query_scans_history() {
         let mut plan = connection.prepare(&format!("EXPLAIN QUERY PLAN {sql}")).unwrap();
         for step in plan.raw_query().mapped(|row| row.get::<_, String>("detail")) {
             let step = step.unwrap();
-            // `blocks` is a query's own result, and what is in flight is not history.
-            let scans = step.starts_with("SCAN") && step != "SCAN blocks";
+            // `blocks` and `so_far` are queries' own results, and what is in flight is not history.
+            let scans =
+                step.starts_with("SCAN") && !["SCAN blocks", "SCAN so_far"].contains(&&*step);
             let sorts = step.contains("TEMP B-TREE")
                 && !sql.contains("RECURSIVE")
                 && !sql.contains("'queued'");

@@ -268,3 +268,32 @@ async fn a_call_leaves_each_window_at_its_exact_second() {
         }
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_large_ranking_slides_to_what_a_fresh_one_would_be() {
+    let world = World::new().await;
+    let (agent, usdg) = (world.launch(1, "ONE", "").await, world.devnet.token().address);
+    world.devnet.mint(MULTICALL3, 1_000_000).await.unwrap();
+    let server = world.serve().await;
+    let payment = (usdg, Coin::transferCall { to: agent.treasury, value: U256::ONE }.abi_encode());
+    // Every 12 hours, 300 calls from one address, and one from each of four others in turn.
+    for round in 1..=12 {
+        world.devnet.skip(DAY / 2 + 60).await.unwrap();
+        world.batch(vec![payment.clone(); 300]).await;
+        world.pay(2 + round % 4, &agent, round as u128).await;
+        if round == 10 {
+            world.pay(9, &agent, 1).await;
+            server.catch_up().await;
+            assert_eq!(server.get("/v1/agents/1/network?days=4").await["external"]["payers"], 6);
+            world.devnet.reorg(1).await.unwrap();
+        }
+        server.catch_up().await;
+        assert_eq!(
+            server.get("/v1/agents/1/network?days=4").await["external"]["calls"],
+            301 * round.min(8)
+        );
+    }
+    let ranked = "/v1/agents/1/payers?days=4";
+    assert_eq!(server.each(ranked, "usdg").await, json!([0.2, 0.18, 0.16, 0.14, 0.0024]));
+    assert_eq!(server.get(ranked).await, world.serve().await.get(ranked).await);
+}

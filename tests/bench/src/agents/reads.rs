@@ -28,7 +28,7 @@ const TURN: Duration = Duration::from_secs(1);
 pub(super) const LIVE_CALLS: u64 = 25;
 
 /// `{agent}` is a popular agent half of the time, and else any. `{payer}` is any payer.
-const ROUTES: [&str; 24] = [
+const ROUTES: [&str; 25] = [
     "/health",
     "/v1/stats",
     "/v1/agents/{agent}",
@@ -47,6 +47,7 @@ const ROUTES: [&str; 24] = [
     "/v1/calls",
     "/v1/calls?agent={agent}",
     "/v1/calls?payer={payer}",
+    "/v1/calls?limit=5&payer={payer}",
     "/v1/calls?agent={agent}&payer={payer}",
     "/v1/grants",
     "/v1/wanted",
@@ -90,18 +91,18 @@ impl Site {
         Ok(Self { history, indexer, _node: node })
     }
 
-    /// Requests a second.
-    async fn rate(&mut self, route: &str) -> Result<f64> {
+    /// Requests a second, and the mean bytes of an answer.
+    async fn rate(&mut self, route: &str) -> Result<(f64, f64)> {
         let (address, payers) = (self.indexer.process.address, self.history.payers.clone());
         let readers = try_join_all((0..CLIENTS).map(|_| Reader::connect(address))).await?;
         let began = Instant::now();
         let clients = readers.into_iter().map(async |mut reader| {
-            let (mut random, mut answered) = (StdRng::from_os_rng(), 0);
+            let (mut random, mut answered, mut bytes) = (StdRng::from_os_rng(), 0, 0);
             while began.elapsed() < TURN {
-                reader.get(&fill(route, &payers, &mut random)).await?;
+                bytes += reader.get(&fill(route, &payers, &mut random)).await?.len();
                 answered += 1;
             }
-            anyhow::Ok(answered)
+            anyhow::Ok((f64::from(answered), bytes as f64))
         });
         let mut blocks = interval(BLOCK_TIME);
         blocks.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -113,7 +114,9 @@ impl Site {
             anyhow::Ok(())
         };
         let (answered, ()) = tokio::try_join!(try_join_all(clients), mining)?;
-        Ok(f64::from(answered.into_iter().sum::<u32>()) / began.elapsed().as_secs_f64())
+        let (answered, bytes) =
+            answered.iter().fold((0.0, 0.0), |sum, it| (sum.0 + it.0, sum.1 + it.1));
+        Ok((answered / began.elapsed().as_secs_f64(), bytes / answered))
     }
 
     /// Milliseconds for the first request about the busiest agent, which nothing has been kept for.
@@ -146,8 +149,10 @@ pub(crate) async fn run(paths: &Paths, turns: usize, on_postgres: bool) -> Resul
         Site::new(paths, &metadata, 1_000_000, 30, on_postgres).await?,
     ];
 
-    println!("\n| Route | /s at 100,000 | /s at 1,000,000 | slower by | target 2× | first, ms |");
-    println!("|---|---|---|---|---|---|");
+    println!(
+        "\n| Route | /s at 100,000 | /s at 1,000,000 | slower by | target 2× | bytes | first, ms |"
+    );
+    println!("|---|---|---|---|---|---|---|");
     for route in ROUTES {
         let first = [sites[0].first(route).await?, sites[1].first(route).await?];
         let mut rates = [Vec::new(), Vec::new()];
@@ -156,11 +161,12 @@ pub(crate) async fn run(paths: &Paths, turns: usize, on_postgres: bool) -> Resul
                 rates.push(site.rate(route).await?);
             }
         }
-        let [small, large] = rates.map(median);
+        let bytes = rates.each_ref().map(|turns| turns[0].1);
+        let [small, large] = rates.map(|turns| median(turns.into_iter().map(|it| it.0).collect()));
         let (ratio, met) = (small / large, verdict(small <= 2.0 * large));
         println!(
-            "| `{route}` | {small:.0} | {large:.0} | {ratio:.2}× | {met} | {:.1}, {:.1} |",
-            first[0], first[1]
+            "| `{route}` | {small:.0} | {large:.0} | {ratio:.2}× | {met} | {:.0}, {:.0} | {:.1}, {:.1} |",
+            bytes[0], bytes[1], first[0], first[1]
         );
     }
 
@@ -169,7 +175,7 @@ pub(crate) async fn run(paths: &Paths, turns: usize, on_postgres: bool) -> Resul
     for route in &ROUTES[1..3] {
         let mut shares = Vec::new();
         for _ in 0..turns {
-            shares.push(large.rate(route).await? / large.rate(ROUTES[0]).await?);
+            shares.push(large.rate(route).await?.0 / large.rate(ROUTES[0]).await?.0);
         }
         let share = median(shares);
         println!(
