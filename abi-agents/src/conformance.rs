@@ -6,7 +6,7 @@ use abi_core::{B256, Commit};
 use bytes::Bytes;
 use futures_util::future::{join, join_all};
 
-use crate::store::{Entry, Order, Revision, Store};
+use crate::store::{Attempt, Entry, Order, Revision, Store};
 
 /// Checks a store that holds no index and no blob.
 ///
@@ -18,6 +18,7 @@ pub async fn run(store: &impl Store) {
     scans_go_by_bytes(store).await;
     a_read_sees_one_moment(store).await;
     blobs_stay_within_their_capacity(store).await;
+    attempts_keep_their_order(store).await;
 }
 
 fn bytes(value: &[u8]) -> Bytes {
@@ -128,4 +129,21 @@ async fn blobs_stay_within_their_capacity(store: &impl Store) {
     assert_eq!(store.blob(B256::repeat_byte(1)).await, Ok(Some(bytes(&[1; 90]))));
     let outcomes = join_all((2..20).map(|id| keep(id, 500))).await;
     assert_eq!(outcomes.iter().filter(|it| **it == Ok(Commit::Applied)).count(), 4);
+}
+
+async fn attempts_keep_their_order(store: &impl Store) {
+    let attempt = |time: u64| {
+        let latency_ms = Some(time).filter(|time| time % 2 == 0);
+        Attempt { time, agent: 7, skill: "a.b".into(), latency_ms, is_demo: time == 3 }
+    };
+    for time in 0..6 {
+        store.log_attempt(&attempt(time)).await.unwrap();
+    }
+    let all = store.attempts(0, 99).await.unwrap();
+    assert!(all.iter().map(|it| it.1.clone()).eq((0..6).map(attempt)));
+    assert_eq!(store.attempts(all[1].0, 2).await.unwrap(), all[2..4]);
+    for (position, time, kept_from) in [(all[5].0, 2, 2), (all[3].0, 99, 3)] {
+        store.trim_attempts(position, time).await.unwrap();
+        assert_eq!(store.attempts(0, 99).await.unwrap(), all[kept_from..]);
+    }
 }

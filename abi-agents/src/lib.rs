@@ -22,6 +22,7 @@
 //! # }
 //! ```
 
+pub mod ask;
 pub mod blobs;
 #[cfg(feature = "conformance")]
 pub mod conformance;
@@ -43,6 +44,7 @@ pub use deployment::{Deployment, DeploymentError};
 pub use error::Error;
 pub use event::{AgentId, Decoder, Event};
 pub use index::{Announcement, CallFilter, Index, Subscription, Timeframe};
+pub use indexer::Requests;
 pub use route::{PoolKey, Route};
 pub use setup::{GrantOffer, Setup, Worker};
 pub use store::Store;

@@ -3,8 +3,10 @@
 //! Those that follow from the chain alone are undone by a reorg. What comes from elsewhere, such as
 //! metadata, is kept apart and joined when it is read, so that it never matters when it arrived.
 
+use std::sync::Arc;
+
 use abi_core::{
-    Address, Amount, B256,
+    Address, Amount, B256, U256,
     logs::{Header, Place},
 };
 use bytes::Bytes;
@@ -37,7 +39,7 @@ pub(crate) const METADATA: Table<B256, Metadata> = Table::new(5);
 /// The skill that a grant's reason names.
 pub(crate) const REASONS: Table<B256, String> = Table::new(6);
 
-// The rest follow from the chain.
+// The rest follow from the chain, and from what gateways knew before each payment was sent.
 
 pub(crate) const AGENTS: Table<AgentId, Agent> = Table::new(16);
 /// Each agent's metadata URIs, numbered from 1.
@@ -83,6 +85,11 @@ pub(crate) const WHOLE: Series = (0, (u32::MAX, Amount::ZERO));
 /// All that an agent does. No call has this price.
 pub(crate) fn series_of(agent: AgentId) -> Series {
     (agent, (0, Amount::ZERO))
+}
+
+/// An agent's calls that asked for this skill at a gateway.
+pub(crate) fn requests_for(agent: AgentId, skill: &str) -> Series {
+    (agent, (u32::MAX, Amount(U256::from_be_slice(&abi_core::digest([skill.as_bytes()])[..16]))))
 }
 
 /// Counted from the Unix epoch.
@@ -244,7 +251,7 @@ impl Totals {
     }
 }
 
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Call {
     pub(crate) place: Place,
     pub(crate) agent: AgentId,
@@ -252,6 +259,8 @@ pub(crate) struct Call {
     pub(crate) edition: u32,
     pub(crate) payer: Address,
     pub(crate) usdg: Amount,
+    /// The skill that was asked for, if it came through a gateway.
+    pub(crate) requested: Option<Arc<str>>,
 }
 
 /// Some calls, added up.

@@ -13,6 +13,7 @@ use crate::{
 const SYNC_GAS: u64 = 600_000;
 
 sol! {
+    #[allow(clippy::too_many_arguments, reason = "an event has as many as its contract gives it")]
     interface Contracts {
         struct ArenaState {
             string skill; uint64 startedAt; uint32 epochLength; uint256 emissionsPerDay;

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use abi_core::{Amount, B256, Transport, digest, logs::Logs};
 use futures_util::future::BoxFuture;
 
-use crate::{Decoder, Deployment, Store, records::LAYOUT};
+use crate::{Decoder, Deployment, Store, ask::Model, records::LAYOUT};
 
 /// Background work that never completes, and may be dropped at any time. Give each a task of its
 /// own, since indexing can keep one busy.
@@ -30,6 +30,8 @@ pub struct Setup {
     pub blob_capacity: u64,
     /// What a new seller of a wanted skill is offered.
     pub grant_offer: GrantOffer,
+    /// Chooses a skill for a request in plain words. With none, or if it fails, keywords do.
+    pub model: Option<Model>,
 }
 
 /// The terms of the grant for selling a wanted skill. The index shows them, and pays nothing.
@@ -60,6 +62,7 @@ impl Setup {
             transport,
             poll_interval: Duration::from_millis(250),
             blob_capacity: 1 << 30,
+            model: None,
             grant_offer: GrantOffer {
                 amount: (25_000 * 10u128.pow(18)).into(),
                 min_calls: 20,

@@ -3,13 +3,13 @@
 //! The index is one ordered map of opaque entries, which only this crate reads. That lets one
 //! undo log serve every reorg, and lets a release reshape the index without touching a backend.
 
-use std::ops::RangeInclusive;
+use std::{ops::RangeInclusive, sync::Arc};
 
 use abi_core::{B256, Commit, Leases, StoreError};
 use async_trait::async_trait;
 use bytes::Bytes;
 
-/// Durable storage for the index and for blobs.
+/// Durable storage for the index, for blobs, and for how forwarded calls went.
 ///
 /// Each method is atomic, and a read sees every write that had returned when it began. Any future
 /// may be dropped. Check a backend with the suite in `conformance`.
@@ -40,10 +40,35 @@ pub trait Store: Send + Sync + 'static {
         capacity: u64,
     ) -> Result<Commit, StoreError>;
 
+    /// Appends a call that a gateway forwarded.
+    async fn log_attempt(&self, attempt: &Attempt) -> Result<(), StoreError>;
+
+    /// The attempts past position `after`, in order, each with its position. Start from 0. None
+    /// ever appears before one that has been read.
+    async fn attempts(&self, after: u64, limit: usize) -> Result<Vec<(u64, Attempt)>, StoreError>;
+
+    /// Forgets attempts that are before both `position` and `time`. It may leave some for the next call.
+    async fn trim_attempts(&self, position: u64, time: u64) -> Result<(), StoreError>;
+
     /// Its leases, if several replicas may share it.
     fn leases(&self) -> Option<&dyn Leases> {
         None
     }
+}
+
+/// A call that a gateway forwarded.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Attempt {
+    /// In Unix seconds.
+    pub time: u64,
+    /// To whom.
+    pub agent: u32,
+    /// For what.
+    pub skill: Arc<str>,
+    /// How long its output took, if it gave one.
+    pub latency_ms: Option<u64>,
+    /// Whether a demo responder stood in.
+    pub is_demo: bool,
 }
 
 /// A key and its value.

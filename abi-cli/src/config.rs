@@ -3,7 +3,7 @@
 use std::{
     fs,
     net::{IpAddr, SocketAddr},
-    num::NonZeroU32,
+    num::{NonZeroU16, NonZeroU32},
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -33,6 +33,7 @@ pub(crate) struct Config {
     pub(crate) allow_outbound: Vec<Range>,
     pub(crate) facilitator: Facilitator,
     pub(crate) agents: Agents,
+    pub(crate) gateway: Gateway,
     pub(crate) limits: Limits,
     #[serde(rename = "network")]
     pub(crate) networks: Vec<Network>,
@@ -53,6 +54,17 @@ pub(crate) struct Agents {
     pub(crate) rpc_urls: Option<Secrets>,
     pub(crate) poll_interval_ms: Option<NonZeroU32>,
     pub(crate) blob_capacity_mib: Option<u32>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Gateway {
+    pub(crate) key: Option<Secrets>,
+    pub(crate) previous_signer: Option<Address>,
+    pub(crate) demo_responder: bool,
+    pub(crate) timeout_seconds: Option<NonZeroU16>,
+    pub(crate) max_output_kib: Option<NonZeroU16>,
+    pub(crate) calls_per_agent: Option<NonZeroU16>,
 }
 
 /// Each is a number of settlements in any minute.

@@ -5,13 +5,13 @@ use std::{
     sync::Arc,
 };
 
-use abi_x402::settlement::Store;
+use abi_x402::{paywall, settlement::Store};
 use anyhow::{Result, bail, ensure};
 
 /// Every store that the server needs.
-pub(crate) trait Stores: Store + abi_agents::Store {}
+pub(crate) trait Stores: Store + paywall::Store + abi_agents::Store {}
 
-impl<S: Store + abi_agents::Store> Stores for S {}
+impl<S: Store + paywall::Store + abi_agents::Store> Stores for S {}
 
 pub(crate) enum Database {
     Sqlite(PathBuf),

@@ -2,15 +2,13 @@
 
 use std::{fs, path::PathBuf, sync::Arc};
 
-use abi_chain::evm::LocalKey;
-use abi_core::{Address, B256};
+use abi_core::Address;
 use abi_devnet::{Devnet, protocol::Protocol};
 use abi_http::HttpTransport;
 use anyhow::{Context, Result, ensure};
 
-use crate::{secrets::Secrets, site::address};
+use crate::{secrets::private_key, site::address};
 
-const KEY_VARIABLE: &str = "ABI_PRIVATE_KEY";
 /// Local nodes, and the testnets of Robinhood, Base, Arbitrum, Optimism and Ethereum.
 const TEST_CHAINS: [u64; 7] = [1337, 31337, 46630, 84532, 421614, 11155420, 11155111];
 
@@ -33,11 +31,7 @@ pub(crate) struct Options {
 }
 
 pub(crate) async fn run(Options { rpc_url, usdg, out, test_chain }: Options) -> Result<()> {
-    let keys = Secrets::env(KEY_VARIABLE).read(&out)?;
-    ensure!(keys.len() == 1, "{KEY_VARIABLE} must hold one key");
-    keys[0].parse::<LocalKey>().context(KEY_VARIABLE)?;
-    let key: B256 = keys[0].to_ascii_lowercase().parse()?;
-
+    let (_, key) = private_key()?;
     let chain = Devnet::attach(Arc::new(HttpTransport::new()), rpc_url.trim()).await;
     let chain = chain.context("could not reach the node")?;
     let chain_id = chain.chain_id();

@@ -4,13 +4,14 @@ use std::{fmt::Write, net::SocketAddr, sync::Arc, time::Duration};
 
 use abi_agents::{Index, Store, Worker, reference::Reference};
 use abi_chain::evm::{EvmChain, EvmConfig, EvmLogs, LocalKey};
-use abi_core::Clock;
+use abi_core::{Chain, Clock};
 use abi_devnet::{
     Devnet, Node, Setup, WALLET_FACTORY, address_of,
     protocol::{DEMO_SECONDS, Protocol},
     test_key,
 };
-use abi_http::{App, HttpTransport, SystemClock};
+use abi_http::{App, HttpTransport, Indexed, SystemClock};
+use abi_x402::gateway;
 use anyhow::Result;
 use axum::Router;
 
@@ -19,6 +20,7 @@ use crate::process;
 // Past the ten accounts that are the user's.
 const OWNER_KEY: usize = 401;
 const RELAYER_KEY: usize = 402;
+const GATEWAY_KEY: usize = 403;
 const GAS: u128 = 10u128.pow(24);
 const POLL_INTERVAL: Duration = Duration::from_millis(25);
 
@@ -40,16 +42,26 @@ pub(crate) async fn run(options: Options) -> Result<()> {
     );
 
     let store = Arc::new(abi_store_sqlite::temporary().await?);
-    let (usdg, index, workers) = agents(store.clone(), &url, options.empty).await?;
-    let mut app = App::builder(store).no_rate_limit().agents(index.clone(), workers);
+    let transport =
+        Arc::new(HttpTransport::new().allow("127.0.0.0/8".parse()?).allow("::1/128".parse()?));
+    let (usdg, index, workers) =
+        agents(store.clone(), transport.clone(), &url, options.empty).await?;
+    let mut app = App::builder(store.clone()).no_rate_limit().agents(index.clone(), workers);
     let mut nodes = Router::new();
     for devnet in [usdg, Devnet::usdc().await?] {
         let (chain_id, token, key) = (devnet.chain_id(), devnet.token(), test_key(RELAYER_KEY));
         devnet.fund_gas(address_of(key), GAS).await?;
         let mut config = EvmConfig::new(devnet.url(), token.address, LocalKey::from_bytes(key)?);
         config.wallet_factories.push(WALLET_FACTORY);
-        app =
-            app.chain(EvmChain::connect(config, devnet.transport(), Arc::new(SystemClock)).await?);
+        let chain = EvmChain::connect(config, devnet.transport(), Arc::new(SystemClock)).await?;
+        if chain_id == index.setup().deployment.chain_id {
+            let (usdg, directory) = (chain.assets()[0].clone(), Indexed(index.clone()));
+            let mut setup = gateway::Setup::new(usdg, directory, store.clone(), transport.clone());
+            setup.config.key = Some(Arc::new(LocalKey::from_bytes(test_key(GATEWAY_KEY))?));
+            setup.config.demo_responder = true;
+            app = app.gateway(setup);
+        }
+        app = app.chain(chain);
 
         let path = format!("/dev/rpc/{chain_id}");
         nodes = nodes.nest_service(&path, abi_devnet::router(devnet.transport(), devnet.url()));
@@ -68,7 +80,10 @@ The first is {}, with the key {}.
 The agent protocol's owner has the key {}.
 
 For development only: the keys are public, anyone may mint, there is no rate limit or gas budget,
-metadata may be fetched from this machine, and everything is forgotten when it stops.",
+agents may be on this machine, those with no endpoint get a demo answer, and everything is forgotten
+when it stops.
+
+Try: abi ask \"Audit my Solidity vault for reentrancy\" --max-price 1",
         address_of(test_key(0)),
         test_key(0),
         test_key(OWNER_KEY),
@@ -79,6 +94,7 @@ metadata may be fetched from this machine, and everything is forgotten when it s
 /// A USDG chain with the agent protocol on it, and its index.
 async fn agents(
     store: Arc<dyn Store>,
+    transport: Arc<HttpTransport>,
     url: &str,
     empty: bool,
 ) -> Result<(Devnet, Index, Vec<Worker>)> {
@@ -98,10 +114,9 @@ async fn agents(
     let urls = [devnet.url().to_owned()];
     let logs =
         EvmLogs::connect(&urls, devnet.chain_id(), devnet.transport(), clock.clone()).await?;
-    let transport = HttpTransport::new().allow("127.0.0.0/8".parse()?).allow("::1/128".parse()?);
     let decoder = Reference::new(&deployment)?;
-    let mut setup =
-        abi_agents::Setup::new(deployment, decoder, store, Arc::new(logs), Arc::new(transport));
+    let mut setup = abi_agents::Setup::new(deployment, decoder, store, Arc::new(logs), transport);
+    setup.model = crate::agents::model()?;
     setup.poll_interval = POLL_INTERVAL;
     let (index, workers) = Index::start(setup, clock).await?;
     Ok((devnet, index, workers))

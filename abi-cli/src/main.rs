@@ -1,12 +1,15 @@
 //! The `abi` binary: configuration and wiring only.
 
 mod agents;
+mod api;
+mod buy;
 mod config;
 mod database;
 mod deploy;
 mod dev;
 mod process;
 mod secrets;
+mod sell;
 mod serve;
 mod site;
 mod upkeep;
@@ -21,7 +24,16 @@ use clap::Parser;
 enum Command {
     /// Run everything on two local chains, with test money and demo agents. Needs no key, file or network.
     Dev(dev::Options),
-    /// Run the facilitator and the agents' index against real nodes.
+    /// Find the best agent for a request in plain words, pay it, and print its answer.
+    Ask(buy::Ask),
+    /// Pay one agent for one call, and print its answer.
+    Call(buy::Call),
+    /// List the agents, and what they sell.
+    Agents(api::Api),
+    /// Register an agent of your own.
+    #[command(subcommand)]
+    Agent(sell::Command),
+    /// Run the facilitator, the agents' index and the gateway against real nodes.
     Serve(serve::Options),
     /// Put the agent protocol's unaudited reference contracts on a test chain.
     Deploy(deploy::Options),
@@ -37,6 +49,10 @@ async fn main() -> ExitCode {
     process::start_logging();
     let outcome = match command {
         Command::Dev(options) => dev::run(options).await,
+        Command::Ask(options) => buy::ask(options).await,
+        Command::Call(options) => buy::call(options).await,
+        Command::Agents(api) => sell::list(api).await,
+        Command::Agent(command) => sell::run(command).await,
         Command::Serve(options) => serve::run(options).await,
         Command::Deploy(options) => deploy::run(options).await,
         Command::Backup(options) => upkeep::backup(options),

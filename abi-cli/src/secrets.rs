@@ -5,7 +5,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, anyhow, ensure};
+use abi_chain::evm::LocalKey;
+use abi_core::B256;
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::Deserialize;
 
 /// One or more keys or URLs, or where to find them.
@@ -60,4 +62,19 @@ fn shown(name: &str) -> &str {
     } else {
         name
     }
+}
+
+pub(crate) const PRIVATE_KEY_VARIABLE: &str = "ABI_PRIVATE_KEY";
+
+impl Secrets {
+    /// Exactly one private key, and its bytes.
+    pub(crate) fn key(&self, directory: &Path) -> Result<(LocalKey, B256)> {
+        let [key] = &self.read(directory)?[..] else { bail!("give one key") };
+        Ok((key.parse()?, key.trim().to_ascii_lowercase().parse()?))
+    }
+}
+
+/// The user's own key.
+pub(crate) fn private_key() -> Result<(LocalKey, B256)> {
+    Secrets::env(PRIVATE_KEY_VARIABLE).key(Path::new("")).context("the key that pays")
 }

@@ -1,10 +1,10 @@
-//! `abi serve`: the facilitator and the agents' index, on real networks.
+//! `abi serve`: the facilitator, the agents' index and the gateway, on real networks.
 
 use std::{collections::HashMap, env, net::SocketAddr, path::PathBuf, sync::Arc};
 
 use abi_agents::Deployment;
 use abi_core::{Account, Address, Asset, Chain, Transport};
-use abi_http::{App, HttpTransport};
+use abi_http::{App, HttpTransport, Indexed};
 use abi_x402::settlement;
 use anyhow::{Context, Result, ensure};
 
@@ -22,9 +22,11 @@ const MIN_API_KEY_LENGTH: usize = 16;
 
 #[derive(clap::Args)]
 #[command(after_help = "Environment:
-  ABI_RELAYER_KEY  The private keys that pay for gas, separated by commas
-  ABI_API_KEY      If set, verify and settle need one of these as a Bearer token
-  RUST_LOG         What to log [default: info]")]
+  ABI_RELAYER_KEY    The private keys that pay for gas, separated by commas
+  ABI_API_KEY        If set, verify and settle need one of these as a Bearer token
+  ABI_GATEWAY_KEY    The private key that signs the calls that agents get
+  ANTHROPIC_API_KEY  If set, Ask consults Claude. See also ABI_ASK_MODEL and ANTHROPIC_BASE_URL
+  RUST_LOG           What to log [default: info]")]
 pub(crate) struct Options {
     #[command(flatten)]
     site: Site,
@@ -41,7 +43,7 @@ pub(crate) struct Options {
     /// Pay the gas for anyone who can reach a non-loopback address.
     #[arg(long)]
     open: bool,
-    /// Lift the rate limits, the daily gas budget, and each client's quota of blobs and streams.
+    /// Lift the rate limits, the daily gas budget, and each client's quota of blobs, streams and asks.
     #[arg(long)]
     no_rate_limit: bool,
 }
@@ -86,6 +88,7 @@ pub(crate) async fn run(options: Options) -> Result<()> {
         allow_outbound,
         facilitator,
         agents,
+        gateway,
         limits,
         networks,
         ..
@@ -104,8 +107,9 @@ pub(crate) async fn run(options: Options) -> Result<()> {
     );
     let only_indexes = deployment.is_some() && networks.is_empty();
     let is_restricted = facilitator.pay_to.is_some() || !api_keys.is_empty() || only_indexes;
+    let pays_for_anyone = listen.ip().to_canonical().is_loopback() || facilitator.open;
     ensure!(
-        listen.ip().to_canonical().is_loopback() || is_restricted || facilitator.open,
+        pays_for_anyone || is_restricted,
         "on {listen}, anyone could spend your gas; allow only your own recipients with --pay-to, \
         set {API_KEY_VARIABLE}, or accept that with --open"
     );
@@ -129,19 +133,17 @@ pub(crate) async fn run(options: Options) -> Result<()> {
         };
         chains.push(connecting.await.with_context(|| format!("network {position}"))?);
     }
-    if let Some(Deployment { chain_id, usdg, .. }) = deployment {
-        let is_usdg = |it: &Asset| {
-            it.network == abi_core::Network::evm(chain_id) && it.address == usdg.into()
-        };
-        if !chains.iter().flat_map(Chain::assets).any(is_usdg) {
-            tracing::warn!(
-                %usdg,
-                "agents cannot be paid through this server; that takes {RELAYER_KEY_VARIABLE}, \
-                and their USDG as an asset on chain {chain_id}"
-            );
-        } else if facilitator.pay_to.is_some() {
-            tracing::warn!("payments to agents whose treasuries are not in pay_to are refused");
-        }
+    let usdg = deployment.as_ref().and_then(|Deployment { chain_id, usdg, .. }| {
+        let is_usdg =
+            |it: &&Asset| it.network.chain_id() == Some(*chain_id) && it.address == (*usdg).into();
+        chains.iter().flat_map(Chain::assets).find(is_usdg).cloned()
+    });
+    if let (Some(Deployment { chain_id, usdg, .. }), None) = (&deployment, &usdg) {
+        tracing::warn!(
+            %usdg,
+            "agents cannot be paid through this server; that takes {RELAYER_KEY_VARIABLE}, \
+            and their USDG as an asset on chain {chain_id}"
+        );
     } else if chains.is_empty() {
         tracing::warn!("no network is configured, so payments get 503; see --rpc-url and --asset");
     }
@@ -156,9 +158,19 @@ pub(crate) async fn run(options: Options) -> Result<()> {
         .trusted_proxies(trusted_proxies.into_iter().map(Into::into));
     if let Some(deployment) = deployment {
         let (index, workers) = agents
-            .start(deployment, &directory, nodes, store, transport)
+            .start(deployment, &directory, nodes, store.clone(), transport.clone())
             .await
             .context("agents")?;
+        if usdg.is_some() && !pays_for_anyone {
+            tracing::warn!(
+                "the gateway is off; anyone could spend your gas through it, which takes --open"
+            );
+        } else if let Some(usdg) = usdg {
+            let mut setup =
+                abi_x402::gateway::Setup::new(usdg, Indexed(index.clone()), store, transport);
+            setup.config = gateway.read(&directory)?;
+            app = app.gateway(setup);
+        }
         app = app.agents(index, workers);
     }
     app = chains.into_iter().fold(app, |app, chain| app.chain(chain));

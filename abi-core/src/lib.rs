@@ -14,6 +14,7 @@
 pub mod chain;
 mod clock;
 pub mod json;
+mod key;
 mod lease;
 pub mod ledger;
 pub mod logs;
@@ -29,6 +30,7 @@ pub use alloy_primitives::{Address, B256, Bytes, U256};
 pub use async_trait::async_trait;
 pub use chain::Chain;
 pub use clock::{Clock, Timestamp};
+pub use key::Key;
 pub use lease::{Lease, Leases};
 pub use money::{Amount, AmountError};
 pub use network::{Account, AccountError, Asset, Network};

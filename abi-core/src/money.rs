@@ -45,13 +45,15 @@ impl Amount {
 
     /// Writes whole units with no trailing zeros: the inverse of [`Amount::from_decimal`].
     pub fn to_decimal(self, decimals: u8) -> String {
+        // Every amount of every answer comes through here, and nearly all are small.
+        let mut text = u64::try_from(self.0).map_or_else(|_| self.to_string(), |it| it.to_string());
         let places = usize::from(decimals);
-        let digits = format!("{:0>width$}", self.to_string(), width = places + 1);
-        let (whole, fraction) = digits.split_at(digits.len() - places);
-        match fraction.trim_end_matches('0') {
-            "" => whole.to_owned(),
-            fraction => format!("{whole}.{fraction}"),
+        if text.len() <= places {
+            text.insert_str(0, &"0".repeat(places + 1 - text.len()));
         }
+        text.insert(text.len() - places, '.');
+        text.truncate(text.trim_end_matches('0').trim_end_matches('.').len());
+        text
     }
 
     /// The sum, or the largest amount if it overflows.

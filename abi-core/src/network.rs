@@ -20,6 +20,11 @@ impl Network {
         Self(format!("eip155:{chain_id}").into())
     }
 
+    /// Its chain id, if it is an EVM network.
+    pub fn chain_id(&self) -> Option<u64> {
+        self.0.strip_prefix("eip155:")?.parse().ok()
+    }
+
     /// The CAIP-2 id.
     pub fn as_str(&self) -> &str {
         &self.0

@@ -1,20 +1,21 @@
 //! Assembles the service from a store and chains.
 
-use std::{collections::BTreeSet, num::NonZeroU32, panic::resume_unwind, sync::Arc};
+use std::{num::NonZeroU32, panic::resume_unwind, sync::Arc};
 
 use abi_agents::{Index, Worker};
-use abi_core::{Account, Chain, Clock, Network, StoreError, chain::Plan};
+use abi_core::{Account, Chain, Clock, Network};
 use abi_x402::{
     Facilitator,
-    settlement::{Config, FollowUp, Settler, StartError, Store, Workers},
+    gateway::{self, Gateway},
+    settlement::{Config, Settler, StartError, Store, Workers},
 };
-use async_trait::async_trait;
 use axum::Router;
 use ipnet::IpNet;
 use tokio::task::JoinSet;
 
 use crate::{
     SystemClock,
+    indexed::{Books, Indexed},
     proxies::Proxies,
     routes::{self, Access},
 };
@@ -29,6 +30,8 @@ pub struct App {
     pub router: Router,
     /// The same facilitator as typed methods, and for a [`Paywall`](abi_x402::paywall::Paywall).
     pub facilitator: Facilitator,
+    /// The same gateway as typed methods, if there is one.
+    pub gateway: Option<Gateway>,
     /// Everything that happens in the background.
     pub workers: Workers,
 }
@@ -47,6 +50,7 @@ impl App {
             recipients: None,
             has_quotas: true,
             index: None,
+            gateway: None,
         }
     }
 }
@@ -64,6 +68,7 @@ pub struct Builder {
     recipients: Option<Vec<Account>>,
     has_quotas: bool,
     index: Option<(Index, Vec<Worker>)>,
+    gateway: Option<gateway::Setup>,
 }
 
 impl Builder {
@@ -83,12 +88,12 @@ impl Builder {
         Self { settler, ..self }
     }
 
-    /// Sets how often one IP address, or one IPv6 /64, may call settle in any minute. Default 30.
+    /// Sets how often one IP address, or one IPv6 /64, may call settle or pay for a call in any minute. Default 30.
     pub fn per_ip(self, per_ip: Option<NonZeroU32>) -> Self {
         Self { per_ip, ..self }
     }
 
-    /// Lifts every rate limit and gas budget, and each client's quota of blobs and streams.
+    /// Lifts every rate limit and gas budget, and each client's quota of blobs, streams and asks.
     pub fn no_rate_limit(self) -> Self {
         let mut unlimited = Config::unlimited();
         unlimited.patience = self.settler.patience;
@@ -117,20 +122,29 @@ impl Builder {
         Self { index: Some((index, workers)), ..self }
     }
 
+    /// Sells the skills of a directory's sellers, such as those of an [`Indexed`]. [`Builder::only_to`]
+    /// and API keys do not apply to it.
+    pub fn gateway(self, setup: gateway::Setup) -> Self {
+        Self { gateway: Some(setup), ..self }
+    }
+
     /// Reads the state of each chain, and resumes whatever the store holds.
     pub async fn build(self) -> Result<App, StartError> {
         let (settler, workers) =
             Settler::start(self.store, self.chains, self.clock, self.settler).await?;
         let (index, mut apart) =
             self.index.map_or((None, Vec::new()), |(index, its)| (Some(index), its));
-        apart.extend(index.clone().and_then(|index| {
-            let network = Network::evm(index.setup().deployment.chain_id);
-            settler.follow_up(&network, "treasury sync", Treasuries(index))
-        }));
+        if let Some(index) = &index {
+            let (store, deployment) = (settler.store().clone(), &index.setup().deployment);
+            let network = Network::evm(deployment.chain_id);
+            apart.extend(settler.follow_up(&network, "treasury sync", Indexed(index.clone())));
+            index.learn_from(Books { store, network, usdg: deployment.usdg });
+        }
         let facilitator = match self.recipients {
             Some(recipients) => Facilitator::new(settler).only_to(recipients),
             None => Facilitator::new(settler),
         };
+        let gateway = self.gateway.map(|setup| Gateway::new(&facilitator, setup)).transpose()?;
         let access = Access::new(&self.api_keys, self.per_ip, self.has_quotas, self.proxies);
         let workers = Box::pin(async {
             // In tasks of their own, so that a backfill does not take the payments' turn on the CPU.
@@ -146,19 +160,11 @@ impl Builder {
                 }
             }
         });
-        Ok(App { router: routes::router(facilitator.clone(), index, access), facilitator, workers })
-    }
-}
-
-struct Treasuries(Index);
-
-#[async_trait]
-impl FollowUp for Treasuries {
-    async fn plans(
-        &self,
-        recipients: &BTreeSet<Account>,
-        height: u64,
-    ) -> Result<Option<Vec<Plan>>, StoreError> {
-        self.0.syncs(recipients, height).await
+        Ok(App {
+            router: routes::router(facilitator.clone(), index, gateway.clone(), access),
+            facilitator,
+            gateway,
+            workers,
+        })
     }
 }

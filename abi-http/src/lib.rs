@@ -1,4 +1,4 @@
-//! Puts `abi` on HTTP: the facilitator's routes, the paywall layer, a server, and a guarded client.
+//! Puts `abi` on HTTP: the routes, the paywall layer, a server, a guarded transport, and a client that pays.
 //!
 //! ```
 //! # use std::sync::Arc;
@@ -15,20 +15,28 @@
 
 mod app;
 mod body;
+#[cfg(feature = "client")]
+pub mod client;
 mod clock;
 mod cors;
 mod guard;
+mod indexed;
 mod paywall;
 mod problem;
 mod proxies;
 mod routes;
+#[cfg(feature = "client")]
+mod seller;
 mod server;
 mod transport;
 
 pub use app::{App, Builder};
 pub use clock::SystemClock;
 pub use cors::cors;
+pub use indexed::Indexed;
 pub use ipnet::IpNet;
 pub use paywall::{Payment, PaywallLayer, Paywalled, Pricing};
+#[cfg(feature = "client")]
+pub use seller::{Guarded, SellerLayer};
 pub use server::serve;
 pub use transport::HttpTransport;

@@ -16,6 +16,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use http::{HeaderValue, Request, Response, Uri, Version, header::AUTHORIZATION};
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
+use hyper::body::Incoming;
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::{
     client::legacy::{
@@ -90,10 +91,13 @@ impl Default for HttpTransport {
     }
 }
 
-#[async_trait]
-impl Transport for HttpTransport {
-    async fn send(&self, exchange: Exchange) -> Result<Response<Bytes>, TransportError> {
-        let Exchange { mut request, timeout, max_response_bytes, operator_chosen, .. } = exchange;
+impl HttpTransport {
+    /// The response, with its body unread and no limit on its time.
+    pub(crate) async fn begin(
+        &self,
+        mut request: Request<Bytes>,
+        operator_chosen: bool,
+    ) -> Result<Response<Incoming>, TransportError> {
         let credentials = take_credentials(&mut request)?;
         let uri = request.uri().clone();
         let (Some("http" | "https"), Some(host)) = (uri.scheme_str(), uri.host()) else {
@@ -115,14 +119,25 @@ impl Transport for HttpTransport {
         } else {
             return Err(TransportError::Forbidden);
         };
+        response.await.map_err(|error| classify(&error, host))
+    }
+}
+
+#[async_trait]
+impl Transport for HttpTransport {
+    async fn send(&self, exchange: Exchange) -> Result<Response<Bytes>, TransportError> {
+        let Exchange { request, timeout, max_response_bytes, operator_chosen, .. } = exchange;
+        let uri = request.uri().clone();
         let whole = async {
-            let (head, body) = response.await.map_err(|error| classify(&error, host))?.into_parts();
+            let (head, body) = self.begin(request, operator_chosen).await?.into_parts();
             match Limited::new(body, max_response_bytes).collect().await {
                 Ok(body) => Ok(Response::from_parts(head, body.to_bytes())),
                 Err(error) if error.is::<LengthLimitError>() => {
                     Err(TransportError::TooLarge(max_response_bytes))
                 }
-                Err(error) => Err(TransportError::Broken(describe(&*error, host))),
+                Err(error) => {
+                    Err(TransportError::Broken(describe(&*error, uri.host().unwrap_or_default())))
+                }
             }
         };
         tokio::time::timeout(timeout, whole).await.map_err(|_| TransportError::Timeout)?

@@ -1,9 +1,9 @@
-//! The agents' index, and blobs.
+//! The agents' index, blobs, and forwarded calls.
 
 use std::ops::RangeInclusive;
 
-use abi_agents::store::{Entry, Order, Revision, Store};
-use abi_core::{B256, Commit, Leases, StoreError};
+use abi_agents::store::{Attempt, Entry, Order, Revision, Store};
+use abi_core::{B256, Commit, Leases, StoreError, Timestamp};
 use async_trait::async_trait;
 use bytes::Bytes;
 
@@ -30,6 +30,15 @@ const KEEP_BLOB: &str = "
     FROM (SELECT COALESCE(MAX(total), 0) AS used FROM blobs WHERE total > 0) AS so_far
     WHERE used + $2 <= $4
     ON CONFLICT DO NOTHING";
+
+const LOG_ATTEMPT: &str =
+    "INSERT INTO attempts (made_at, agent, skill, latency_ms, is_demo) VALUES ($1, $2, $3, $4, $5)";
+const ATTEMPTS: &str = "
+    SELECT serial, made_at, agent, skill, latency_ms, is_demo FROM attempts
+    WHERE serial > $1 ORDER BY serial LIMIT $2";
+const TRIM_ATTEMPTS: &str = "
+    DELETE FROM attempts WHERE made_at < $2 AND serial IN (
+        SELECT serial FROM attempts WHERE serial < $1 ORDER BY serial LIMIT 100000)";
 
 /// Inserts `entries`, `rows` to a statement and the rest one by one.
 fn insert(entries: Vec<Entry>, rows: usize, on_conflict: &str) -> [Step; 2] {
@@ -93,6 +102,34 @@ impl<D: Driver> Store for SqlStore<D> {
         let size = overhead.saturating_add(blob.len() as u64);
         let keep = Statement::new(KEEP_BLOB, [row![hash, size, blob, capacity]]);
         self.driver.write(vec![keep.guarded()]).await
+    }
+
+    async fn log_attempt(&self, attempt: &Attempt) -> Result<(), StoreError> {
+        let Attempt { time, agent, skill, latency_ms, is_demo } = attempt;
+        let row = row![Timestamp::from_seconds(*time), *agent, *skill, *latency_ms, *is_demo];
+        self.driver.write(vec![Statement::new(LOG_ATTEMPT, [row]).unguarded()]).await.map(drop)
+    }
+
+    async fn attempts(&self, after: u64, limit: usize) -> Result<Vec<(u64, Attempt)>, StoreError> {
+        let decode = |row: &mut Columns| {
+            let (position, time) = (row.read()?, row.read::<Timestamp>()?.seconds());
+            Ok((
+                position,
+                Attempt {
+                    time,
+                    agent: row.read()?,
+                    skill: row.read()?,
+                    latency_ms: row.read()?,
+                    is_demo: row.read()?,
+                },
+            ))
+        };
+        self.select(ATTEMPTS, row![after, limit], decode).await
+    }
+
+    async fn trim_attempts(&self, position: u64, time: u64) -> Result<(), StoreError> {
+        let trim = Statement::new(TRIM_ATTEMPTS, [row![position, Timestamp::from_seconds(time)]]);
+        self.driver.write(vec![trim.unguarded()]).await.map(drop)
     }
 
     fn leases(&self) -> Option<&dyn Leases> {

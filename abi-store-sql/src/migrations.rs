@@ -15,6 +15,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../migrations/2-sales.sql"),
     include_str!("../migrations/3-leases.sql"),
     include_str!("../migrations/4-agents.sql"),
+    include_str!("../migrations/5-attempts.sql"),
 ];
 
 const CREATE_VERSIONS: &str =

@@ -4,12 +4,14 @@
 //!   [`Chain`](abi_core::Chain) for each network, and a clock.
 //! - [`Facilitator`] verifies and settles for other sellers.
 //! - [`paywall::Paywall`] sells one answer for one payment.
+//! - [`gateway::Gateway`] sells other agents' skills by the call.
 //! - [`wire`] is the protocol's JSON.
 //!
 //! `abi-http` puts these on HTTP.
 
 mod error;
 mod facilitator;
+pub mod gateway;
 pub mod paywall;
 mod rate;
 pub mod settlement;

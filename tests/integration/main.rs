@@ -10,6 +10,7 @@ mod audit;
 mod binary;
 mod facilitator;
 mod field_reports;
+mod gateway;
 mod limits;
 mod operations;
 mod paywall;

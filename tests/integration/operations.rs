@@ -17,7 +17,7 @@ async fn the_openapi_document_lists_each_route_that_answers_and_has_no_loose_ref
         assert!(reply.json.pointer(pointer).is_some(), "{pointer}");
     }
     let routes = rig.get("/").await.json["routes"].clone();
-    assert_eq!(routes.as_array().unwrap().len(), 33);
+    assert_eq!(routes.as_array().unwrap().len(), 36);
     for route in routes.as_array().unwrap().iter().filter_map(Value::as_str) {
         let (method, path) = route.split_once(' ').unwrap();
         let status =

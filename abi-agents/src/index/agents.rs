@@ -6,7 +6,6 @@ use abi_core::{Amount, StoreError, U256};
 
 use super::{
     Index,
-    crowd::Count,
     memo::Memo,
     profile::Profile,
     totals::{self, Mark},
@@ -16,7 +15,7 @@ use crate::{
     AgentId, DAY, Error, MONTH, WEEK,
     event::PRICE_SCALE,
     records::{NOW, series_of},
-    report::{Addr, Agent, Earnings, Pricing, out_of_100, percent},
+    report::{Addr, Agent, Earnings, Reliability, Storefront, out_of_100, percent},
 };
 
 /// Past prices in a spark line. They lie on a fixed grid, so that it changes only with a trade.
@@ -25,8 +24,8 @@ const SPARK_STEP: u64 = WEEK / SPARK_STEPS;
 /// Agents whose totals are read at once.
 const BATCH: usize = 128;
 
-/// By the agent's version and its payers.
-pub(super) type AgentMemo = Memo<AgentId, (u64, Count), Agent>;
+/// By the agent's version and its reliability.
+pub(super) type AgentMemo = Memo<AgentId, (u64, Reliability), Agent>;
 
 impl Index {
     /// Every agent, by id.
@@ -40,6 +39,18 @@ impl Index {
         let view = self.view()?;
         let id = view.directory.find(agent)?.id();
         self.summaries(&view, vec![id]).await?.pop().ok_or(Error::UnknownAgent)
+    }
+
+    /// What an agent sells, and where. It reads nothing from the store.
+    pub fn storefront(&self, agent: &str) -> Result<Storefront, Error> {
+        let profile = self.view()?.directory.find(agent)?.clone();
+        Ok(Storefront {
+            id: profile.id(),
+            ticker: profile.ticker.clone(),
+            treasury: Addr(profile.record.launch.treasury),
+            endpoint: profile.metadata.endpoint.clone(),
+            pricing: profile.pricing(),
+        })
     }
 
     /// An agent's last `days` UTC days, today included, oldest first.
@@ -65,7 +76,7 @@ impl Index {
         view: &View,
         ids: Vec<AgentId>,
     ) -> Result<Vec<Arc<Agent>>, StoreError> {
-        let basis = |id| (id, (view.version_of(id), view.week.of(Some(id), None)));
+        let basis = |id| (id, (view.version_of(id), view.reliability(id, None)));
         let asked: Vec<_> = ids.into_iter().map(basis).collect();
         self.0.agents.get_each(&asked, view.now, |ids| self.summarize(view, ids)).await
     }
@@ -106,11 +117,6 @@ fn summary(view: &View, profile: &Profile, [day, month]: [&Mark; 2], spark: &[Ma
     let (launch, current) = (&record.launch, &spark[spark.len() - 1].totals);
     let (price, was) = (current.price, day.totals.price);
     let (day, month) = (current.since(&day.totals), current.since(&month.totals));
-    let pricing = metadata.pricing.iter().map(|offer| Pricing {
-        skill: offer.skill.clone(),
-        price: offer.price.into(),
-        description: offer.description.clone(),
-    });
     Agent {
         id: launch.id,
         name: profile.name.clone(),
@@ -124,10 +130,10 @@ fn summary(view: &View, profile: &Profile, [day, month]: [&Mark; 2], spark: &[Ma
         metadata_uri: record.metadata_uri.clone(),
         endpoint: metadata.endpoint.clone(),
         skills: metadata.skills.clone(),
-        pricing: pricing.collect(),
+        pricing: profile.pricing(),
         avatar: metadata.avatar.clone(),
         wallet: metadata.wallet.map(Addr),
-        reliability: view.week.of(Some(launch.id), None).reliability(),
+        reliability: view.reliability(launch.id, None),
         buyback_bps: launch.buyback_bps,
         qualified: record.qualified,
         arena_id: launch.arena,

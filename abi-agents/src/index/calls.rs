@@ -115,7 +115,7 @@ pub(super) fn shown(call: &records::Call, directory: &Directory) -> Call {
         t: call.place.time,
         agent_id: call.agent,
         ticker: seller.map(|seller| seller.ticker.clone()),
-        skill: seller.and_then(|seller| seller.skill_at(call.edition, call.usdg)).cloned(),
+        skill: directory.skill_of(call).cloned(),
         payer: Addr(call.payer),
         amount: call.usdg.into(),
         payer_agent_id: buyer.map(|buyer| buyer.id()),

@@ -11,7 +11,6 @@ use super::{calls, directory::Directory, totals, view::View};
 use crate::{
     AgentId, Store, WEEK,
     records::{ANY_PAYER, CALLS, Call, WHOLE},
-    report::Reliability,
 };
 
 /// With fewer payers, the share that came back says little.
@@ -29,9 +28,8 @@ pub(super) struct Count {
 }
 
 impl Count {
-    pub(super) fn reliability(self) -> Reliability {
-        let share = (self.payers >= MIN_PAYERS).then(|| self.repeaters as f64 / self.payers as f64);
-        Reliability { repeat_payer_share_7d: share, ..Reliability::default() }
+    pub(super) fn repeat_share(self) -> Option<f64> {
+        (self.payers >= MIN_PAYERS).then(|| self.repeaters as f64 / self.payers as f64)
     }
 }
 
@@ -139,7 +137,7 @@ impl Crowd {
 
     fn count(&mut self, call: &Call, directory: &Directory, enters: bool) {
         let agent = Some(call.agent);
-        let skill = directory.get(call.agent).and_then(|it| it.skill_at(call.edition, call.usdg));
+        let skill = directory.skill_of(call);
         // Each window keeps only the scopes that an answer shows.
         let scopes = match self.seconds {
             WEEK => [

@@ -2,17 +2,20 @@
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
-    sync::Arc,
+    sync::{Arc, OnceLock},
 };
 
 use abi_core::{Address, Amount, StoreError};
 
+use alloy_primitives::map::AddressMap;
+
 use super::profile::Profile;
 use crate::{
     AgentId, Error, Store,
+    ask::keywords::{DESCRIPTION, Keywords, NAME, ROLE},
     event::Arena,
     metadata,
-    records::{AGENTS, ARENAS, Agent, Touched},
+    records::{AGENTS, ARENAS, Agent, Call, Touched},
     table::all,
 };
 
@@ -25,9 +28,11 @@ pub(super) struct Directory {
     pub(super) arenas: BTreeMap<u32, Arena>,
     by_ticker: HashMap<String, AgentId>,
     by_treasury: HashMap<Address, AgentId>,
-    by_payer: HashMap<Address, AgentId>,
+    by_payer: AddressMap<AgentId>,
     by_arena: HashMap<u32, Vec<AgentId>>,
-    by_skill: HashMap<Arc<str>, Vec<Amount>>,
+    by_skill: BTreeMap<Arc<str>, Vec<(AgentId, Amount)>>,
+    /// Made when it is first needed, and kept until some metadata changes.
+    keywords: Arc<OnceLock<Keywords>>,
 }
 
 impl Directory {
@@ -59,7 +64,8 @@ impl Directory {
                 _ => records.push(record),
             }
         }
-        Self::assemble(store, agents, records).await
+        let keywords = if records.is_empty() { self.keywords.clone() } else { Arc::default() };
+        Ok(Self { keywords, ..Self::assemble(store, agents, records).await? })
     }
 
     async fn assemble(
@@ -91,7 +97,7 @@ impl Directory {
                 .into_iter()
                 .for_each(|arena| directory.by_arena.entry(arena).or_default().push(id));
             for offer in &profile.metadata.pricing {
-                directory.by_skill.entry(offer.skill.clone()).or_default().push(offer.price);
+                directory.by_skill.entry(offer.skill.clone()).or_default().push((id, offer.price));
             }
             let is_former = |wallet| Some(wallet) != profile.metadata.wallet;
             claims.extend(
@@ -136,8 +142,37 @@ impl Directory {
         self.by_arena.get(&arena).map_or(&[], Vec::as_slice)
     }
 
+    /// The skill that a call asked for, or else the only one that had its price.
+    pub(super) fn skill_of<'a>(&'a self, call: &'a Call) -> Option<&'a Arc<str>> {
+        call.requested
+            .as_ref()
+            .or_else(|| self.get(call.agent)?.prices(call.edition)?.get(&call.usdg))
+    }
+
+    /// Every skill that is on sale.
+    pub(super) fn skills(&self) -> impl Iterator<Item = &Arc<str>> {
+        self.by_skill.keys()
+    }
+
+    pub(super) fn keywords(&self) -> &Keywords {
+        self.keywords.get_or_init(|| {
+            let metadata = self.agents.values().map(|profile| &profile.metadata);
+            let offers =
+                metadata.flat_map(|seller| seller.pricing.iter().map(move |offer| (seller, offer)));
+            Keywords::new(offers.flat_map(|(seller, offer)| {
+                let description = offer.description.as_deref().or(seller.description.as_deref());
+                let texts = [
+                    (Some(&*offer.skill), NAME),
+                    (description, DESCRIPTION),
+                    (seller.role.as_deref(), ROLE),
+                ];
+                texts.map(|(text, weight)| (&offer.skill, text.unwrap_or_default(), weight))
+            }))
+        })
+    }
+
     /// What each seller of a skill asks.
-    pub(super) fn prices_of(&self, skill: &str) -> &[Amount] {
+    pub(super) fn offers_of(&self, skill: &str) -> &[(AgentId, Amount)] {
         self.by_skill.get(skill).map_or(&[], Vec::as_slice)
     }
 

@@ -24,6 +24,16 @@ pub enum Timeframe {
     Month,
 }
 
+impl Timeframe {
+    /// Each of them.
+    pub const ALL: [Self; 4] = [Self::Hour, Self::Day, Self::Week, Self::Month];
+
+    /// As the API spells it.
+    pub fn name(self) -> &'static str {
+        ["1H", "1D", "1W", "1M"][self as usize]
+    }
+}
+
 impl Index {
     /// The price of an agent's token at 72 times, the last of which is now.
     pub async fn prices(&self, agent: &str, timeframe: Timeframe) -> Result<Chart, Error> {
@@ -88,7 +98,7 @@ impl Index {
             label: labels
                 .iter()
                 .find(|(labelled, _)| *labelled == address)
-                .map(|(_, label)| *label),
+                .map(|(_, label)| (*label).into()),
         });
         Ok(Holders { total: current.totals.holders, items: items.collect() })
     }

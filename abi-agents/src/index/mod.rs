@@ -2,6 +2,7 @@
 
 mod agents;
 mod arenas;
+mod ask;
 mod calls;
 mod crowd;
 mod directory;
@@ -15,6 +16,7 @@ mod skills;
 mod stats;
 mod stream;
 mod totals;
+mod trials;
 mod view;
 
 use std::{collections::BTreeSet, sync::Arc};
@@ -22,7 +24,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use abi_core::{Account, Amount, Clock, StoreError, Timestamp, chain::Plan};
 use futures_util::FutureExt;
 use parking_lot::{Mutex, RwLock};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, Semaphore};
 
 pub use self::{
     calls::CallFilter,
@@ -35,7 +37,7 @@ use self::{
     view::{Follower, View},
 };
 use crate::{
-    Error, Setup, Store, Worker,
+    Error, Requests, Setup, Store, Worker,
     indexer::{self, Parts},
     records::{NOW, TOTALS, series_of},
 };
@@ -52,6 +54,7 @@ struct Shared {
     hub: Hub,
     /// The price of ABI along its route, and when that was read.
     routed_price: Mutex<Option<(Amount, Timestamp)>>,
+    model_calls: Semaphore,
     stats: stats::StatsMemo,
     agents: agents::AgentMemo,
     sales: skills::SalesMemo,
@@ -67,7 +70,13 @@ impl Index {
             return Err(Error::WrongChain { expected, found });
         }
         let identity = setup.identity();
-        let parts = Arc::new(Parts { setup, identity, clock, revised: Notify::new() });
+        let parts = Arc::new(Parts {
+            setup,
+            identity,
+            clock,
+            requests: Default::default(),
+            revised: Notify::new(),
+        });
         let mut follower = Follower::default();
         let view = follower.refresh(&parts, &View::default()).await?;
         let index = Self(Arc::new(Shared {
@@ -75,6 +84,7 @@ impl Index {
             hub: Hub::new(view.head.stamp.announced),
             view: RwLock::new(Arc::new(view)),
             routed_price: Mutex::default(),
+            model_calls: Semaphore::new(ask::MODEL_CALLS),
             stats: Memo::default(),
             agents: Memo::default(),
             sales: Memo::default(),
@@ -92,6 +102,12 @@ impl Index {
     /// What it was started with.
     pub fn setup(&self) -> &Setup {
         &self.0.parts.setup
+    }
+
+    /// Says where to learn which skill a call through a gateway asked for. Call it once, before the
+    /// workers run. Without it, each call's skill is told from its price.
+    pub fn learn_from(&self, requests: impl Requests) {
+        let _ = self.0.parts.requests.set(Arc::new(requests));
     }
 
     /// The calls that make those of `accounts` that are treasuries split what they have been paid.

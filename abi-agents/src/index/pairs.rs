@@ -2,9 +2,10 @@
 //!
 //! It is first made from daily tallies. One that took many rows is kept, and then only slides.
 
-use std::{collections::HashMap, ops::Range};
+use std::ops::Range;
 
 use abi_core::StoreError;
+use alloy_primitives::map::HashMap;
 use parking_lot::Mutex;
 
 use super::{
@@ -19,9 +20,9 @@ use crate::{
 };
 
 /// With fewer calls, making it again is about as quick as sliding it.
-const WORTH_KEEPING: u64 = 2_000;
-/// Past this many pairs in all, every window is forgotten.
-const KEPT_PAIRS: usize = 100_000;
+const WORTH_KEEPING: u64 = 1_000;
+/// Past this many pairs in all, some windows are forgotten.
+const KEPT_PAIRS: usize = 250_000;
 
 #[derive(Default)]
 pub(super) struct Pairs {
@@ -63,9 +64,10 @@ impl KeptPairs {
 
         if pairs.tallies.values().map(|tally| tally.calls).sum::<u64>() >= WORTH_KEEPING {
             let mut kept = self.0.lock();
-            if kept.values().map(|kept| kept.tallies.len() + 100).sum::<usize>() > KEPT_PAIRS {
-                kept.clear();
-            }
+            let mut room = KEPT_PAIRS;
+            kept.retain(|_, kept| {
+                room.checked_sub(kept.tallies.len() + 100).inspect(|left| room = *left).is_some()
+            });
             kept.insert((list, seconds), pairs);
         }
         Ok(answer)

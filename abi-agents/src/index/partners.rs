@@ -2,9 +2,10 @@
 //!
 //! A ranking does not add up, so it is kept until a call enters or leaves its window.
 
-use std::{cmp::Reverse, collections::HashMap, sync::Arc};
+use std::{cmp::Ordering, sync::Arc};
 
 use abi_core::{Address, StoreError};
+use alloy_primitives::map::HashMap;
 
 use super::{Index, directory::Directory, memo::Memo, pairs::Pairs, view::View};
 use crate::{
@@ -27,8 +28,8 @@ pub(super) type PartnersMemo = Memo<(List, u16), (u64, u64), Dealings>;
 pub(super) struct Dealings {
     /// The pairs of payer and seller that moved the most, in order.
     largest: Vec<(List, Tally)>,
-    /// The calls that agents paid for, by buyer and seller.
-    among_agents: HashMap<(AgentId, AgentId), Tally>,
+    /// The calls that agents paid for, with their buyer and seller, in the same order.
+    among_agents: Vec<((AgentId, AgentId), Tally)>,
     outsiders: u64,
     from_outsiders: Tally,
 }
@@ -58,23 +59,40 @@ impl Index {
         let view = self.view()?;
         let (directory, profile) = (&*view.directory, view.directory.find(agent)?);
         let id = profile.id();
-        let mut suppliers = HashMap::<_, Tally>::new();
+        let mut suppliers = Vec::new();
         let addresses: Vec<Address> = profile.payers().collect();
         for address in addresses {
             let spent = self.dealings(&view, (address, ANY_AGENT), days).await?;
-            for (&(_, seller), tally) in
-                spent.among_agents.iter().filter(|(it, _)| it.0 == id && it.1 != id)
-            {
-                suppliers.entry(seller).or_default().add(*tally);
-            }
+            let to_others = spent
+                .among_agents
+                .iter()
+                .copied()
+                .filter(|((buyer, seller), _)| *buyer == id && *seller != id);
+            suppliers = if suppliers.is_empty() {
+                to_others.collect()
+            } else {
+                merged(to_others.chain(suppliers))
+            };
         }
         let earned = self.dealings(&view, (ANY_PAYER, id), days).await?;
-        let mut customers: HashMap<_, _> =
-            earned.among_agents.iter().map(|(it, tally)| (it.0, *tally)).collect();
-        let (own, outside) = (customers.remove(&id).unwrap_or_default(), earned.from_outsiders);
+        let own = earned.among_agents.iter().find(|(pair, _)| *pair == (id, id));
+        let (own, outside) =
+            (own.map(|(_, tally)| *tally).unwrap_or_default(), earned.from_outsiders);
+        let partner = |agent_id, tally: &Tally| {
+            let profile = directory.get(agent_id).filter(|_| agent_id != id)?;
+            let (ticker, name) = (profile.ticker.clone(), profile.name.clone());
+            Some(Partner { agent_id, ticker, name, calls: tally.calls, usdg: tally.usdg.into() })
+        };
         Ok(Network {
-            suppliers: partners(suppliers, directory),
-            customers: partners(customers, directory),
+            suppliers: suppliers
+                .iter()
+                .filter_map(|((_, seller), it)| partner(*seller, it))
+                .collect(),
+            customers: earned
+                .among_agents
+                .iter()
+                .filter_map(|((buyer, _), it)| partner(*buyer, it))
+                .collect(),
             external: External {
                 payers: earned.outsiders,
                 calls: outside.calls,
@@ -102,12 +120,10 @@ impl Index {
 
 impl Dealings {
     fn new(pairs: &HashMap<List, Tally>, directory: &Directory) -> Self {
-        let mut dealings = Self::default();
+        let (mut dealings, mut among_agents) = (Self::default(), Vec::new());
         for (&(payer, seller), tally) in pairs {
             match directory.buyer(payer, seller) {
-                Some(buyer) => {
-                    dealings.among_agents.entry((buyer.id(), seller)).or_default().add(*tally)
-                }
+                Some(buyer) => among_agents.push(((buyer.id(), seller), *tally)),
                 None => {
                     dealings.outsiders += 1;
                     dealings.from_outsiders.add(*tally);
@@ -115,26 +131,30 @@ impl Dealings {
             }
         }
         let mut ranked: Vec<_> = pairs.iter().collect();
-        let order = |(pair, tally): &(&List, &Tally)| (Reverse((tally.usdg, tally.calls)), **pair);
+        let rank =
+            |a: &(&List, &Tally), b: &(&List, &Tally)| order(a.1, b.1).then_with(|| a.0.cmp(b.0));
         if ranked.len() > RANKED {
-            ranked.select_nth_unstable_by_key(RANKED, order);
+            ranked.select_nth_unstable_by(RANKED, rank);
             ranked.truncate(RANKED);
         }
-        ranked.sort_unstable_by_key(order);
-        Self {
-            largest: ranked.into_iter().map(|(pair, tally)| (*pair, *tally)).collect(),
-            ..dealings
-        }
+        ranked.sort_unstable_by(rank);
+        let largest = ranked.into_iter().map(|(pair, tally)| (*pair, *tally)).collect();
+        Self { largest, among_agents: merged(among_agents), ..dealings }
     }
 }
 
-fn partners(tallies: HashMap<AgentId, Tally>, directory: &Directory) -> Vec<Partner> {
-    let partners = tallies.into_iter().filter_map(|(agent_id, tally)| {
-        let profile = directory.get(agent_id)?;
-        let (ticker, name) = (profile.ticker.clone(), profile.name.clone());
-        Some(Partner { agent_id, ticker, name, calls: tally.calls, usdg: tally.usdg.into() })
-    });
-    let mut partners: Vec<_> = partners.collect();
-    partners.sort_unstable_by_key(|it| (Reverse((it.usdg, it.calls)), it.agent_id));
-    partners
+/// By falling USDG, and then by falling calls.
+fn order(a: &Tally, b: &Tally) -> Ordering {
+    b.usdg.cmp(&a.usdg).then(b.calls.cmp(&a.calls))
+}
+
+/// One tally for each buyer and seller, in order.
+fn merged(
+    tallies: impl IntoIterator<Item = ((AgentId, AgentId), Tally)>,
+) -> Vec<((AgentId, AgentId), Tally)> {
+    let mut sums = HashMap::<_, Tally>::default();
+    tallies.into_iter().for_each(|(pair, tally)| sums.entry(pair).or_default().add(tally));
+    let mut sums: Vec<_> = sums.into_iter().collect();
+    sums.sort_unstable_by(|a, b| order(&a.1, &b.1).then(a.0.cmp(&b.0)));
+    sums
 }

@@ -6,8 +6,9 @@ use abi_core::{Address, Amount, B256, StoreError};
 
 use crate::{
     AgentId, Store,
-    metadata::Metadata,
+    metadata::{Metadata, Offer},
     records::{Agent, CONTENTS, EDITIONS, Edition, MAX_EDITIONS, METADATA},
+    report::Pricing,
     store::Order,
     table::under,
 };
@@ -50,8 +51,24 @@ impl Profile {
         Some(&*self.editions.get(index as usize)?.skills).filter(|skills| !skills.is_empty())
     }
 
-    pub(super) fn skill_at(&self, edition: u32, price: Amount) -> Option<&Arc<str>> {
-        self.prices(edition)?.get(&price)
+    /// What it says of a skill, or else of itself.
+    pub(super) fn description_of(&self, skill: &str) -> Arc<str> {
+        let offer = self.metadata.pricing.iter().find(|offer| *offer.skill == *skill);
+        offer
+            .and_then(|it| it.description.clone())
+            .or(self.metadata.description.clone())
+            .unwrap_or_default()
+    }
+
+    pub(super) fn pricing(&self) -> Vec<Pricing> {
+        let pricing = self.metadata.pricing.iter().cloned();
+        pricing
+            .map(|Offer { skill, price, description }| Pricing {
+                skill,
+                price: price.into(),
+                description,
+            })
+            .collect()
     }
 
     /// Its wallets and its operator, each once.

@@ -12,7 +12,7 @@ use url::form_urlencoded::byte_serialize;
 use super::{Index, memo::Memo, profile::Profile, totals, view::View};
 use crate::{
     AgentId, DAY, Error, MONTH, WEEK,
-    records::{NOW, Series, TOTALS, WHOLE},
+    records::{NOW, Series, TOTALS, WHOLE, requests_for},
     report::{GrantTerms, Signal, SkillListing, Wanted, WantedSkill, out_of_100},
 };
 
@@ -47,9 +47,6 @@ impl Index {
             for offer in &metadata.pricing {
                 let sales = sales.get(&offer.skill).copied().unwrap_or_default();
                 let week = view.week.of(Some(id), Some(&offer.skill));
-                let mut endpoint = format!("{origin}/v1/agents/{id}/call?skill=");
-                endpoint.extend(byte_serialize(offer.skill.as_bytes()));
-                let description = offer.description.as_ref().or(metadata.description.as_ref());
                 listings.push(SkillListing {
                     agent_id: id,
                     ticker: profile.ticker.clone(),
@@ -57,8 +54,8 @@ impl Index {
                     role: metadata.role.clone().unwrap_or_default(),
                     skill: offer.skill.clone(),
                     price: offer.price.into(),
-                    description: description.cloned().unwrap_or_default(),
-                    endpoint,
+                    description: profile.description_of(&offer.skill),
+                    endpoint: endpoint(origin, id, &offer.skill),
                     calls_24h: sales.calls_24h,
                     calls_7d: week.calls,
                     payers_7d: week.payers,
@@ -67,7 +64,7 @@ impl Index {
                     score: profile.record.last_score.map(out_of_100),
                     qualified: profile.record.qualified,
                     avatar: metadata.avatar.clone(),
-                    reliability: week.reliability(),
+                    reliability: view.reliability(id, Some(&offer.skill)),
                 });
             }
         }
@@ -87,13 +84,13 @@ impl Index {
 
         let mut items = Vec::new();
         for (skill, arena_id) in arenas {
-            let (prices, week) = (directory.prices_of(&skill), view.week.of(None, Some(&skill)));
+            let (prices, week) = (directory.offers_of(&skill), view.week.of(None, Some(&skill)));
             let signal = match prices {
                 [] if arena_id.is_some() => Signal::NoSeller,
                 [] | [_] if week.calls >= BUSY_CALLS => Signal::FewSellers,
                 _ => continue,
             };
-            let price = prices.first().map(|price| (*price).into());
+            let price = prices.first().map(|(_, price)| (*price).into());
             items.push(WantedSkill {
                 arena_id,
                 signal,
@@ -178,13 +175,24 @@ impl Index {
     }
 }
 
-/// The series of each price that has stood for one of an agent's skills since `time`.
+pub(super) fn endpoint(origin: &str, agent: AgentId, skill: &str) -> String {
+    let mut url = format!("{origin}/v1/agents/{agent}/call?skill=");
+    url.extend(byte_serialize(skill.as_bytes()));
+    url
+}
+
+/// The series of each of an agent's skills: asked for by name, or at a price that it has had since `time`.
 fn priced_since(profile: &Profile, time: u64) -> impl Iterator<Item = (Series, &Arc<str>)> {
+    let by_name = profile
+        .metadata
+        .pricing
+        .iter()
+        .map(|it| (requests_for(profile.id(), &it.skill), &it.skill));
     let first = profile.editions.partition_point(|edition| edition.since < time).saturating_sub(1);
-    profile.editions[first..].iter().flat_map(|edition| {
+    by_name.chain(profile.editions[first..].iter().flat_map(|edition| {
         edition
             .skills
             .iter()
             .map(|(price, skill)| ((profile.id(), (edition.number, *price)), skill))
-    })
+    }))
 }

@@ -8,11 +8,13 @@ use super::{
     Index,
     crowd::{Counts, Crowd},
     directory::Directory,
+    trials::{TrialWindow, Trials},
 };
 use crate::{
     AgentId, DAY, Error, WEEK,
     indexer::{KEPT_VERSIONS, Parts, read_head},
     records::{Head, JOURNAL, Touched},
+    report::Reliability,
     store::Order,
 };
 
@@ -31,6 +33,7 @@ pub(super) struct View {
     pub(super) directory: Arc<Directory>,
     pub(super) day: Arc<Counts>,
     pub(super) week: Arc<Counts>,
+    pub(super) trials: Arc<Trials>,
     /// The version at which everything was last read.
     base: u64,
     /// The version at which each agent has changed since.
@@ -51,6 +54,19 @@ impl View {
         (self.now + 1).saturating_sub(seconds)
     }
 
+    pub(super) fn reliability(&self, agent: AgentId, skill: Option<&Arc<str>>) -> Reliability {
+        let trial = self.trials.of(agent, skill);
+        Reliability {
+            success_rate_7d: trial
+                .record()
+                .map(|(successes, attempts)| successes as f64 / attempts as f64),
+            p50_latency_ms: trial.median_ms(),
+            repeat_payer_share_7d: self.week.of(Some(agent), skill).repeat_share(),
+            attempts_7d: trial.attempts,
+            demo_attempts_7d: trial.demos,
+        }
+    }
+
     pub(super) fn updated_at(&self) -> u64 {
         self.head.protocol.cursor.map_or(0, |cursor| cursor.time)
     }
@@ -61,6 +77,7 @@ impl View {
 pub(super) struct Follower {
     /// The last day's calls and the last week's. Absent while they may be wrong.
     crowds: Option<(Crowd, Crowd)>,
+    trials: TrialWindow,
 }
 
 impl Index {
@@ -104,6 +121,8 @@ impl Follower {
         }
         let mut view = View { head, failure: None, ..old.clone() };
         view.now = parts.clock.now().seconds().max(view.updated_at());
+
+        view.trials = self.trials.slide(store, parts.clock.now().seconds()).await?;
 
         let follows = old.head.stamp.identity == stamp.identity
             && (stamp.rewound_at..=stamp.version).contains(&seen)

@@ -13,10 +13,12 @@ use futures_util::{StreamExt, TryStreamExt, future::try_join, stream};
 use tokio::sync::mpsc;
 
 use super::{
-    Failure, Session,
+    Failure, Session, requests,
     watch::{self, Occurrence},
     writer::Finality,
 };
+
+use crate::Event;
 
 const FIRST_SPAN: u64 = 16;
 const MAX_SPAN: u64 = 1_000_000;
@@ -79,6 +81,10 @@ impl Session<'_> {
             next = range.end() + 1;
             (!range.is_empty()).then_some(range)
         });
+        let requested_since = match self.parts.requests.get() {
+            Some(requests) => requests.since().await?,
+            None => None,
+        };
         let (ready, mut waiting) = mpsc::channel(WAITING_RANGES);
         let reading = async move {
             // Launches are learned in order, and before the same range's other logs are asked for.
@@ -89,7 +95,7 @@ impl Session<'_> {
                     let read = read.map(|(heights, Extract { last, logs })| {
                         (heights, last, self.watch.write().read_protocol(&logs))
                     });
-                    async move { self.add_agent_logs(read?, span).await }
+                    async move { self.add_agent_logs(read?, span, requested_since).await }
                 })
                 .buffered(RANGES_AT_ONCE);
             while let Some(range) = read.next().await {
@@ -146,6 +152,7 @@ impl Session<'_> {
         &self,
         (heights, last, mut found): (RangeInclusive<u64>, Header, Vec<Occurrence>),
         span: &Span,
+        requested_since: Option<u64>,
     ) -> Result<(Header, Vec<Occurrence>), Halt> {
         let filters = self.watch.read().filters(last.height);
         let extracts = stream::iter(filters).map(|filter| self.logs(&heights, filter));
@@ -159,7 +166,15 @@ impl Session<'_> {
                 return Err(Halt::TooWide(heights.clone()));
             }
         }
-        span.served(width(&heights), found.len());
+        let mut logs = found.len();
+        let has_payments = found.iter().any(|it| matches!(it.event, Event::Payment { .. }));
+        if has_payments && requested_since.is_some_and(|since| since <= last.time) {
+            let usdg = self.parts.setup.deployment.usdg;
+            let used = self.logs(&heights, requests::authorizations(usdg)).await?.logs;
+            requests::add_nonces(&mut found, &used, usdg);
+            logs = logs.max(used.len());
+        }
+        span.served(width(&heights), logs);
         watch::sort(&mut found);
         Ok((last, found))
     }

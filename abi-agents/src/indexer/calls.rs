@@ -12,7 +12,10 @@ const RUN: usize = 64;
 impl Draft<'_> {
     pub(super) async fn file_calls(&mut self) -> Result<(), StoreError> {
         let calls = std::mem::take(&mut self.calls);
-        let at_price = |call: &Call| (call.agent, (call.edition, call.usdg));
+        let at_price = |call: &Call| match &call.requested {
+            Some(skill) => requests_for(call.agent, skill),
+            None => (call.agent, (call.edition, call.usdg)),
+        };
         let prices: HashSet<_> = calls.iter().map(at_price).collect();
         self.load_totals(prices.into_iter().collect()).await?;
 

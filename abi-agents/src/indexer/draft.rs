@@ -1,6 +1,9 @@
 //! Folds events into the tables. The result does not depend on how blocks are grouped.
 
-use std::collections::{BTreeSet, hash_map::Entry};
+use std::{
+    collections::{BTreeSet, hash_map::Entry},
+    sync::Arc,
+};
 
 use abi_core::{
     Address, Amount, B256, StoreError,
@@ -11,6 +14,7 @@ use alloy_primitives::map::HashMap;
 use super::{
     Failure, Session, documents,
     holders::Move,
+    requests,
     watch::Occurrence,
     writer::{Change, Finality},
 };
@@ -52,8 +56,9 @@ impl Session<'_> {
         let store = &*self.parts.setup.store;
         let mut draft = Draft::begin(store, writer.head.protocol.clone(), &found).await?;
         let mut news = Vec::new();
-        for Occurrence { event, place, .. } in found {
-            if draft.fold(&event, place).is_some() && is_news {
+        let mut skills = requests::skills(self.parts.requests.get(), &found).await?;
+        for (position, Occurrence { event, place, .. }) in found.into_iter().enumerate() {
+            if draft.fold(&event, place, skills.remove(&position)).is_some() && is_news {
                 news.extend(draft.news_of(event, place));
             }
         }
@@ -144,7 +149,7 @@ impl<'a> Draft<'a> {
     }
 
     /// `None` if the event is about an agent that was never launched, or launches one twice.
-    fn fold(&mut self, event: &Event, place: Place) -> Option<()> {
+    fn fold(&mut self, event: &Event, place: Place, requested: Option<Arc<str>>) -> Option<()> {
         let time = place.time;
         self.protocol.events += 1;
         match *event {
@@ -172,7 +177,7 @@ impl<'a> Draft<'a> {
                 let edition = self.agents.get(&agent).filter(|_| usdg > Amount::ZERO)?.editions;
                 self.record_both(agent, time, |totals| totals.add_call(usdg));
                 self.current(series_of(agent)).owes_sync = true;
-                self.calls.push(Call { place, agent, edition, payer, usdg });
+                self.calls.push(Call { place, agent, edition, payer, usdg, requested });
             }
             Event::Revenue { agent, protocol_fee, buyback, operator } => {
                 let treasury = self.treasury(agent)?;
@@ -288,7 +293,7 @@ impl<'a> Draft<'a> {
     /// What the stream says of the event that has just been folded.
     fn news_of(&self, event: Event, place: Place) -> Option<News> {
         match event {
-            Event::Payment { .. } => self.calls.last().copied().map(News::Call),
+            Event::Payment { .. } => self.calls.last().cloned().map(News::Call),
             Event::Swap { .. }
             | Event::Buyback { .. }
             | Event::AbiBuyback { .. }

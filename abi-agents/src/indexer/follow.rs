@@ -12,6 +12,7 @@ use futures_util::{StreamExt, stream};
 use super::{
     Failure, Session,
     backfill::Span,
+    requests,
     watch::{self, Watch},
     writer::Finality,
 };
@@ -139,6 +140,7 @@ impl Session<'_> {
             };
             let mut found = self.watch.write().read_protocol(&logs);
             self.watch.read().read_agents(&logs, &mut found);
+            requests::add_nonces(&mut found, &logs, self.parts.setup.deployment.usdg);
             watch::sort(&mut found);
             cursor = Some(header);
             if !found.is_empty() {

@@ -6,16 +6,23 @@ mod documents;
 mod draft;
 mod follow;
 mod holders;
+mod requests;
 mod watch;
 mod writer;
 
-use std::{convert::Infallible, pin::pin, sync::Arc, time::Duration};
+use std::{
+    convert::Infallible,
+    pin::pin,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use abi_core::{B256, Clock, Leases, StoreError, chain::ChainError};
 use futures_util::future::{select, try_join};
 use parking_lot::RwLock;
 use tokio::sync::{Mutex, Notify};
 
+pub use self::requests::Requests;
 pub(crate) use self::writer::{KEPT_NEWS, KEPT_VERSIONS, read_head};
 use self::{watch::Watch, writer::Writer};
 use crate::Setup;
@@ -31,6 +38,7 @@ pub(crate) struct Parts {
     pub(crate) setup: Setup,
     pub(crate) identity: B256,
     pub(crate) clock: Arc<dyn Clock>,
+    pub(crate) requests: OnceLock<Arc<dyn Requests>>,
     /// Told of each revision that this replica makes.
     pub(crate) revised: Notify,
 }

@@ -1,7 +1,7 @@
 //! Which contracts are followed, and what their logs mean.
 
 use abi_core::{
-    Address, Amount, StoreError,
+    Address, Amount, B256, StoreError,
     logs::{Filter, Log, Place},
 };
 use alloy_primitives::map::{AddressMap, HashSet};
@@ -25,7 +25,9 @@ sol! {
 pub(super) struct Occurrence {
     pub(super) event: Event,
     pub(super) place: Place,
-    index: u64,
+    pub(super) index: u64,
+    /// Of the authorization that made a payment.
+    pub(super) nonce: Option<B256>,
 }
 
 /// Puts a block's launches first, since an agent's contracts log before their launch does.
@@ -154,5 +156,10 @@ fn transfer(log: &Log) -> Option<(Address, Address, Amount)> {
 }
 
 fn located(log: &Log, events: impl IntoIterator<Item = Event>) -> impl Iterator<Item = Occurrence> {
-    events.into_iter().map(|event| Occurrence { event, place: log.place, index: log.index })
+    events.into_iter().map(|event| Occurrence {
+        event,
+        place: log.place,
+        index: log.index,
+        nonce: None,
+    })
 }

@@ -171,7 +171,7 @@ answers! {
         /// As a percentage of the unburned supply.
         pub share: f64,
         /// `Pool`, `Treasury` or `Operator`, if it is the agent's.
-        pub label: Option<&'static str>,
+        pub label: Option<String>,
     }
 
     /// One UTC day of an agent.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Addr, Hash, Reliability, Usdg};
+use super::{Addr, Hash, Pricing, Reliability, Usdg};
 
 answers! {
     /// One page of calls.
@@ -23,7 +23,7 @@ answers! {
         pub agent_id: u32,
         /// Its ticker.
         pub ticker: Option<Arc<str>>,
-        /// The only skill that had this price then.
+        /// The one that was asked for at the gateway, or else the only one that had this price then.
         pub skill: Option<Arc<str>>,
         /// Who paid.
         pub payer: Addr,
@@ -33,6 +33,20 @@ answers! {
         pub payer_agent_id: Option<u32>,
         /// Its ticker.
         pub payer_ticker: Option<Arc<str>>,
+    }
+
+    /// What a gateway needs to know of an agent.
+    pub struct Storefront {
+        /// Its id.
+        pub id: u32,
+        /// Its ticker.
+        pub ticker: Arc<str>,
+        /// Where it is paid.
+        pub treasury: Addr,
+        /// Where it takes calls.
+        pub endpoint: Option<Arc<str>>,
+        /// What it sells.
+        pub pricing: Vec<Pricing>,
     }
 
     /// One agent's offer of one skill.

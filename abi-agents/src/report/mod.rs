@@ -6,7 +6,7 @@
 /// Declares answers, which share their derives and their spelling in JSON.
 macro_rules! answers {
     ($($(#[$meta:meta])* pub struct $name:ident $fields:tt)*) => {$(
-        #[derive(Debug, Clone, PartialEq, serde::Serialize)]
+        #[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
         #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
         #[serde(rename_all = "camelCase")]
         #[non_exhaustive]
@@ -16,8 +16,9 @@ macro_rules! answers {
 }
 
 mod agents;
+mod ask;
 mod calls;
 mod number;
 mod protocol;
 
-pub use self::{agents::*, calls::*, number::*, protocol::*};
+pub use self::{agents::*, ask::*, calls::*, number::*, protocol::*};

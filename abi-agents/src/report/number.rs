@@ -3,7 +3,7 @@
 use std::fmt;
 
 use abi_core::{Address, Amount, B256, U256};
-use serde::{Serialize, Serializer, ser::Error};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser::Error};
 use serde_json::value::RawValue;
 
 /// USDG's decimals.
@@ -41,8 +41,15 @@ impl<const DECIMALS: u8> Serialize for Decimal<DECIMALS> {
     }
 }
 
+impl<'de, const DECIMALS: u8> Deserialize<'de> for Decimal<DECIMALS> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let digits = Box::<RawValue>::deserialize(deserializer)?;
+        Amount::from_decimal(digits.get(), DECIMALS).map(Self).map_err(de::Error::custom)
+    }
+}
+
 /// An address. In JSON it has its checksum's letter case.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 pub struct Addr(pub Address);
 
 impl Serialize for Addr {
@@ -52,7 +59,7 @@ impl Serialize for Addr {
 }
 
 /// A transaction's hash.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Hash(pub B256);
 
 /// `part` as a percentage of `whole`, rounded to four decimals. 0 of nothing.

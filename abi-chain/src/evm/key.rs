@@ -8,15 +8,7 @@ use async_trait::async_trait;
 use secp256k1::ecdsa::{RecoverableSignature, RecoveryId};
 use secp256k1::{Message, PublicKey, SECP256K1, SecretKey};
 
-/// Signs a relayer's transactions. The key itself may be elsewhere, such as in a KMS.
-#[async_trait]
-pub trait RelayerKey: Send + Sync + 'static {
-    /// The key's address.
-    fn address(&self) -> Address;
-
-    /// Signs a hash as it is, with no prefix. `s` may be high or low.
-    async fn sign_hash(&self, hash: B256) -> Result<Signature, ChainError>;
-}
+pub use abi_core::Key as RelayerKey;
 
 /// A private key in this process's memory. It is never shown.
 #[derive(Clone)]
@@ -76,7 +68,7 @@ impl RelayerKey for LocalKey {
 
 /// Who made the signature r‖s‖v, with v of 27, 28, 0 or 1. Tokens and nodes refuse a high `s`, so
 /// this does too.
-pub(super) fn recover(signature: &[u8], hash: B256) -> Option<Address> {
+pub fn recover(signature: &[u8], hash: B256) -> Option<Address> {
     let (compact, id) = match signature.split_first_chunk::<64>()? {
         (compact, [0 | 27]) => (compact, RecoveryId::Zero),
         (compact, [1 | 28]) => (compact, RecoveryId::One),

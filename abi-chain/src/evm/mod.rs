@@ -46,7 +46,7 @@ use alloy_primitives::B256;
 use async_trait::async_trait;
 
 pub use self::config::{AssetConfig, ConnectError, EvmConfig};
-pub use self::key::{KeyError, LocalKey, RelayerKey};
+pub use self::key::{KeyError, LocalKey, RelayerKey, recover};
 pub use self::logs::EvmLogs;
 pub use self::signature::signing_hash;
 use self::{gas::GasRules, receipt::Search, rpc::Rpc, token::Token};

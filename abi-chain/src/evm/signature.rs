@@ -21,7 +21,7 @@ const MAX_SIGNATURE_BYTES: usize = 8 * 1024;
 /// The EIP-712 hash that a payer signs to make this transfer. `None` if the asset or an account is
 /// not of an EVM network.
 pub fn signing_hash(asset: &Asset, transfer: &Transfer) -> Option<B256> {
-    let chain_id = asset.network.as_str().strip_prefix("eip155:")?.parse().ok()?;
+    let chain_id = asset.network.chain_id()?;
     let domain = domain_separator(&asset.name, &asset.version, chain_id, asset.address.evm()?);
     Some(Authorization::new(transfer)?.hash(domain))
 }

@@ -16,6 +16,7 @@ use http::Request;
 use ipnet::IpNet;
 
 pub use self::service::Paywalled;
+pub(crate) use self::service::whole;
 use crate::proxies::Proxies;
 
 const MIB: usize = 1024 * 1024;

@@ -170,7 +170,7 @@ fn fingerprint(request: &Request<Bytes>) -> B256 {
     digest([request.method().as_str().as_bytes(), target(request).as_bytes(), request.body()])
 }
 
-fn whole(Answer { status, headers, body }: Answer) -> Response {
+pub(crate) fn whole(Answer { status, headers, body }: Answer) -> Response {
     let mut response = Response::new(body.into());
     (*response.status_mut(), *response.headers_mut()) = (status, headers);
     response

@@ -31,7 +31,7 @@ pub(super) fn routes() -> OpenApiRouter<Arc<Context>> {
 #[derive(IntoParams)]
 #[into_params(parameter_in = Path)]
 #[allow(dead_code, reason = "only its schema is used")]
-struct Id {
+pub(super) struct Id {
     /// The agent's id, or its ticker in any letter case.
     id: String,
 }

@@ -4,6 +4,7 @@ mod access;
 mod agents;
 mod blobs;
 mod facilitator;
+mod gateway;
 mod metrics;
 mod operations;
 mod params;
@@ -14,7 +15,7 @@ mod stream;
 use std::sync::Arc;
 
 use abi_agents::Index;
-use abi_x402::Facilitator;
+use abi_x402::{Facilitator, gateway::Gateway};
 use axum::{
     Json, Router,
     extract::State,
@@ -40,6 +41,7 @@ use crate::{cors, problem::Problem};
 struct Context {
     facilitator: Facilitator,
     index: Option<Index>,
+    gateway: Option<Gateway>,
     /// One permit for each stream that may be open.
     streams: Arc<Semaphore>,
     access: Access,
@@ -84,7 +86,12 @@ enum Failures {
     Unavailable(Problem),
 }
 
-pub(crate) fn router(facilitator: Facilitator, index: Option<Index>, access: Access) -> Router {
+pub(crate) fn router(
+    facilitator: Facilitator,
+    index: Option<Index>,
+    gateway: Option<Gateway>,
+    access: Access,
+) -> Router {
     let document = OpenApi::new(Info::new("abi", env!("CARGO_PKG_VERSION")), Paths::new());
     let (router, mut openapi) = OpenApiRouter::with_openapi(document)
         .routes(routes!(root))
@@ -93,6 +100,7 @@ pub(crate) fn router(facilitator: Facilitator, index: Option<Index>, access: Acc
         .merge(operations::routes())
         .merge(protocol::routes())
         .merge(agents::routes())
+        .merge(gateway::routes())
         .merge(blobs::routes())
         .merge(stream::routes())
         .split_for_parts();
@@ -110,7 +118,15 @@ pub(crate) fn router(facilitator: Facilitator, index: Option<Index>, access: Acc
             no_route(&uri, StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", message)
         })
         .layer(cors())
-        .with_state(Arc::new(Context { facilitator, index, streams, access, metrics, openapi }))
+        .with_state(Arc::new(Context {
+            facilitator,
+            index,
+            gateway,
+            streams,
+            access,
+            metrics,
+            openapi,
+        }))
 }
 
 fn no_route(uri: &Uri, status: StatusCode, error: &'static str, message: &str) -> Response {

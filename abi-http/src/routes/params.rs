@@ -117,42 +117,41 @@ macro_rules! count {
 count!(Limit, "limit", "The most items to list");
 count!(Days, "days", "How many days to cover");
 
-const TIMEFRAMES: [(&str, Timeframe); 4] = [
-    ("1H", Timeframe::Hour),
-    ("1D", Timeframe::Day),
-    ("1W", Timeframe::Week),
-    ("1M", Timeframe::Month),
-];
-
 impl Params for Timeframe {
     fn read(query: &str) -> Result<Self, Problem> {
         let Some(asked) = value(query, "tf")? else { return Ok(Self::Day) };
         // To a chart, 1m is a minute.
         let asked = if asked.trim() == "1m" { "" } else { asked.trim() };
-        let found = TIMEFRAMES.iter().find(|(name, _)| name.eq_ignore_ascii_case(asked));
-        found
-            .map(|it| it.1)
-            .ok_or_else(|| Problem::bad_request("tf", "give 1H, 1D, 1W, or 1M for a month"))
+        let found = Self::ALL.into_iter().find(|it| it.name().eq_ignore_ascii_case(asked));
+        found.ok_or_else(|| Problem::bad_request("tf", "give 1H, 1D, 1W, or 1M for a month"))
     }
 
     fn describe() -> Vec<Parameter> {
         let schema =
-            string().enum_values(Some(TIMEFRAMES.map(|it| it.0))).default(Some("1D".into()));
+            string().enum_values(Some(Self::ALL.map(Self::name))).default(Some("1D".into()));
         optional("tf", "An hour, a day, a week or 30 days", schema)
     }
 }
 
-pub(super) struct Agent(pub(super) Option<String>);
+/// Declares a name, which is looked up and so cannot be malformed.
+macro_rules! name {
+    ($type:ident, $name:literal, $description:literal) => {
+        pub(super) struct $type(pub(super) Option<String>);
 
-impl Params for Agent {
-    fn read(query: &str) -> Result<Self, Problem> {
-        Ok(Self(value(query, "agent")?.map(Cow::into_owned)))
-    }
+        impl Params for $type {
+            fn read(query: &str) -> Result<Self, Problem> {
+                Ok(Self(value(query, $name)?.map(Cow::into_owned)))
+            }
 
-    fn describe() -> Vec<Parameter> {
-        optional("agent", "Only those of the agent with this id or ticker", string())
-    }
+            fn describe() -> Vec<Parameter> {
+                optional($name, $description, string())
+            }
+        }
+    };
 }
+
+name!(Agent, "agent", "Only those of the agent with this id or ticker");
+name!(Skill, "skill", "The skill to buy, if the body does not name it");
 
 pub(super) struct Payer(pub(super) Option<Address>);
 

@@ -1,4 +1,4 @@
-//! What one client may take of the blob store and of the streams.
+//! What one client may take of the blob store, the streams and Ask.
 
 use std::{
     collections::HashMap,
@@ -15,6 +15,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 const DAY_SECONDS: u64 = 24 * 60 * 60;
 const POSTS_PER_MINUTE: NonZeroU32 = NonZeroU32::new(60).expect("it is not zero");
+const ASKS_PER_MINUTE: NonZeroU32 = NonZeroU32::new(20).expect("it is not zero");
 /// The bytes of new blobs that one client, and all together, may upload in a UTC day.
 const BYTES_PER_CLIENT: u64 = 4 << 20;
 const BYTES_IN_ALL: u64 = 64 << 20;
@@ -24,6 +25,7 @@ const STREAMS_PER_CLIENT: usize = 256;
 
 pub(super) struct Quotas {
     posts: Mutex<RateLimit<IpAddr>>,
+    asks: Mutex<RateLimit<IpAddr>>,
     uploads: Mutex<Uploads>,
     streams: Mutex<HashMap<IpAddr, Arc<Semaphore>>>,
 }
@@ -37,8 +39,9 @@ struct Uploads {
 
 impl Default for Quotas {
     fn default() -> Self {
-        let posts = Mutex::new(RateLimit::per_minute(POSTS_PER_MINUTE));
-        Self { posts, uploads: Mutex::default(), streams: Mutex::default() }
+        let [posts, asks] =
+            [POSTS_PER_MINUTE, ASKS_PER_MINUTE].map(RateLimit::per_minute).map(Mutex::new);
+        Self { posts, asks, uploads: Mutex::default(), streams: Mutex::default() }
     }
 }
 
@@ -51,7 +54,12 @@ fn site(client: IpAddr) -> IpAddr {
 }
 
 impl Quotas {
-    /// Counts a request to keep a blob, or says how long until there is room for it.
+    /// Counts a question, or says how long until there is room for it.
+    pub(super) fn count_ask(&self, client: IpAddr, now: Timestamp) -> Result<(), Duration> {
+        self.asks.lock().take(client, now)
+    }
+
+    /// The same, for a request to keep a blob.
     pub(super) fn count_post(&self, client: IpAddr, now: Timestamp) -> Result<(), Duration> {
         self.posts.lock().take(site(client), now)
     }

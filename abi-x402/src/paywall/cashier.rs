@@ -33,8 +33,8 @@ pub trait Cashier: Send + Sync + 'static {
 pub(super) struct Local(Facilitator);
 
 impl Local {
-    pub(super) fn new(facilitator: &Facilitator) -> Self {
-        Self(facilitator.for_purpose(Purpose::new("paywall", "")))
+    pub(super) fn new(facilitator: &Facilitator, purpose: Purpose) -> Self {
+        Self(facilitator.for_purpose(purpose))
     }
 }
 

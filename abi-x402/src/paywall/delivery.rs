@@ -1,5 +1,6 @@
 //! The work that a sale buys, and the last step: handing it over.
 
+use abi_core::Transfer;
 use http::HeaderMap;
 
 use super::{Answer, Checkout, Denial, Stage, denial::receipt_headers};
@@ -38,6 +39,11 @@ impl<R> Sold<R> {
 
     pub(super) fn paid(goods: Goods<R>, checkout: Checkout, receipt: SettleResponse) -> Self {
         Self { goods, paid: Some((checkout, receipt)) }
+    }
+
+    /// The receipt and the transfer, if it was paid for.
+    pub(crate) fn payment(&self) -> Option<(&SettleResponse, &Transfer)> {
+        self.paid.as_ref().map(|(checkout, receipt)| (receipt, &checkout.transfer))
     }
 
     /// Marks the answer as handed out. Returns it with the receipt's headers, if it was paid for.

@@ -89,11 +89,15 @@ impl Denial {
                 let message = "this payment went through, but its answer was too large to keep, a stream, or never finished";
                 with_receipt(problem(StatusCode::GONE, "answer_not_kept", message), receipt)
             }
-            Self::Unavailable(error) => {
-                let (status, code) = error.http_error();
-                retry_after(problem(status, code, &error.public_message()), error.retry_after())
-            }
+            Self::Unavailable(error) => error.into(),
         }
+    }
+}
+
+impl From<&Unavailable> for Answer {
+    fn from(error: &Unavailable) -> Self {
+        let (status, code) = error.http_error();
+        retry_after(problem(status, code, &error.public_message()), error.retry_after())
     }
 }
 
@@ -110,11 +114,11 @@ fn challenge(terms: &Terms, code: &str, message: &str) -> Answer {
     answer
 }
 
-fn problem(status: StatusCode, code: &str, message: &str) -> Answer {
+pub(crate) fn problem(status: StatusCode, code: &str, message: &str) -> Answer {
     json_answer(status, json!({ "error": code, "message": message }).to_string())
 }
 
-fn json_answer(status: StatusCode, body: String) -> Answer {
+pub(crate) fn json_answer(status: StatusCode, body: String) -> Answer {
     let headers = HeaderMap::from_iter([
         (CONTENT_TYPE, HeaderValue::from_static("application/json")),
         (CACHE_CONTROL, HeaderValue::from_static("no-store")),
@@ -127,7 +131,7 @@ fn with_receipt(mut answer: Answer, receipt: &SettleResponse) -> Answer {
     answer
 }
 
-fn retry_after(mut answer: Answer, wait: Duration) -> Answer {
+pub(crate) fn retry_after(mut answer: Answer, wait: Duration) -> Answer {
     answer.headers.insert(RETRY_AFTER, crate::wire::retry_after(wait));
     answer
 }

@@ -10,6 +10,7 @@ use super::{
 };
 use crate::{
     Facilitator,
+    settlement::Purpose,
     turns::{Turn, Turns},
     wire::{FacilitatorRequest, to_json},
 };
@@ -24,14 +25,15 @@ const PRUNE_EVERY: u32 = 64;
 pub struct Paywall {
     pub(super) cashier: Arc<dyn Cashier>,
     pub(super) store: Arc<dyn Store>,
-    pub(super) clock: Arc<dyn Clock>,
+    pub(crate) clock: Arc<dyn Clock>,
     turns: Turns,
 }
 
 impl Paywall {
     /// A paywall that settles through a facilitator in this process.
     pub fn new(facilitator: &Facilitator, store: Arc<dyn Store>) -> Self {
-        Self::with_cashier(Local::new(facilitator), store, facilitator.settler().clock().clone())
+        let cashier = Local::new(facilitator, Purpose::new("paywall", ""));
+        Self::with_cashier(cashier, store, facilitator.settler().clock().clone())
     }
 
     /// A paywall that settles through a [`RemoteFacilitator`](super::RemoteFacilitator), or any
@@ -44,6 +46,11 @@ impl Paywall {
         Self { cashier: Arc::new(cashier), store, clock, turns: Turns::default() }
     }
 
+    /// The same paywall, with its payments booked to another purpose.
+    pub(crate) fn for_purpose(&self, facilitator: &Facilitator, purpose: Purpose) -> Self {
+        Self { cashier: Arc::new(Local::new(facilitator, purpose)), ..self.clone() }
+    }
+
     /// Checks the payment for a request whose digest is `request`. No work is done and no money
     /// moves until [`Checkout::complete`], so this future may be dropped.
     pub async fn open(
@@ -51,6 +58,17 @@ impl Paywall {
         terms: &Terms,
         purchase: &Purchase,
         request: B256,
+    ) -> Result<Checkout, Denial> {
+        self.open_if(terms, purchase, request, true).await
+    }
+
+    /// Unless it `may_sell`, only an earlier sale opens, and any other payment counts as absent.
+    pub(crate) async fn open_if(
+        &self,
+        terms: &Terms,
+        purchase: &Purchase,
+        request: B256,
+        may_sell: bool,
     ) -> Result<Checkout, Denial> {
         // An identifier stands for the first payment that was made under it.
         let id = match purchase.name {
@@ -61,6 +79,7 @@ impl Paywall {
         let sale = match self.store.sale(id.unwrap_or(purchase.transfer.id())).await? {
             Some(sale) if self.is_binding(&sale) => self.resume(sale, purchase, request)?,
             _ if id.is_some() => return Err(Denial::InUse),
+            _ if !may_sell => return Err(Denial::Unpaid),
             earlier => self.reserve(terms, purchase, request, earlier).await?,
         };
         self.checkout(terms, purchase, sale, turn)

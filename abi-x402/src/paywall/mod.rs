@@ -17,6 +17,7 @@ pub use cashier::Cashier;
 pub use checkout::Checkout;
 pub use delivery::{Goods, Sold, Work};
 pub use denial::Denial;
+pub(crate) use denial::{json_answer, problem, retry_after};
 pub use flow::{KEEP_FOR, Paywall};
 pub use purchase::Purchase;
 pub use remote::RemoteFacilitator;

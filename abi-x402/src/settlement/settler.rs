@@ -244,6 +244,9 @@ pub enum StartError {
     /// Two chains are the same network.
     #[error("network {0} is configured twice; list its assets and RPC URLs together")]
     Repeated(Network),
+    /// A gateway is to be paid in an asset that no chain takes.
+    #[error("the gateway's asset is not among those of its EVM chains; add it to one")]
+    Unserved,
     /// The chain or the store did not answer.
     #[error(transparent)]
     Unavailable(#[from] Unavailable),

@@ -37,7 +37,7 @@ pub(crate) fn anvil_flags() -> String {
 /// The harness talks to anvil directly, so its own calls are neither delayed nor counted.
 pub(crate) struct Chain {
     pub(crate) anvil: Process,
-    devnet: Devnet,
+    pub(crate) devnet: Devnet,
 }
 
 impl Chain {

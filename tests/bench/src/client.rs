@@ -1,4 +1,4 @@
-//! One seller's keep-alive connection to a facilitator.
+//! One keep-alive connection, which sends payments.
 
 use std::{
     fmt::{self, Write},
@@ -15,6 +15,8 @@ use crate::wire::Message;
 pub(crate) enum Operation {
     Verify,
     Settle,
+    /// A buyer's paid call, whose payment is a header.
+    Call,
 }
 
 impl Operation {
@@ -22,6 +24,7 @@ impl Operation {
         match self {
             Self::Verify => br#""isValid":true"#,
             Self::Settle => br#""success":true"#,
+            Self::Call => br#""output":"#,
         }
     }
 }
@@ -31,6 +34,7 @@ impl fmt::Display for Operation {
         f.write_str(match self {
             Self::Verify => "verify",
             Self::Settle => "settle",
+            Self::Call => "call",
         })
     }
 }
@@ -54,13 +58,18 @@ pub(crate) struct Client {
 }
 
 impl Client {
-    /// Asks for `/supported` first, so that the server has accepted the connection before any clock
+    /// Asks for something free first, so that the server has accepted the connection before any clock
     /// starts.
     pub(crate) async fn connect(route: Route) -> Result<Self> {
         let Route { address, prefix, operation } = route;
         let mut stream = open(address).await?;
         let mut reply = Message::new();
-        let supported = format!("GET {prefix}/supported HTTP/1.1\r\nhost: {address}\r\n\r\n");
+        let free = if operation == Operation::Call {
+            "/health".into()
+        } else {
+            format!("{prefix}/supported")
+        };
+        let supported = format!("GET {free} HTTP/1.1\r\nhost: {address}\r\n\r\n");
         stream.write_all(supported.as_bytes()).await?;
         reply.read(&mut stream).await?;
         ensure!(reply.first_line().starts_with(b"HTTP/1.1 200"), "{}", describe(&reply));
@@ -80,7 +89,12 @@ impl Client {
             None => open(self.route.address).await?,
         };
         self.request.truncate(self.fixed_length);
-        write!(self.request, "{}\r\n\r\n{payment}", payment.len())?;
+        if self.route.operation == Operation::Call {
+            let order = r#"{"skill":"bench","input":"a question"}"#;
+            write!(self.request, "{}\r\npayment-signature: {payment}\r\n\r\n{order}", order.len())?;
+        } else {
+            write!(self.request, "{}\r\n\r\n{payment}", payment.len())?;
+        }
         stream.write_all(self.request.as_bytes()).await?;
         self.reply.read(&mut stream).await?;
         self.stream = Some(stream);

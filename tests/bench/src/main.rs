@@ -6,6 +6,7 @@ mod accounts;
 mod agents;
 mod chain;
 mod client;
+mod gateway;
 mod load;
 mod options;
 mod paths;
@@ -58,7 +59,9 @@ async fn benchmark(paths: Paths, options: &Options) -> Result<()> {
     match options.suite {
         Suite::Facilitator => facilitators(paths, options).await,
         Suite::Backfill => agents::backfill::run(&paths, options.turns.into()).await,
-        Suite::Reads => agents::reads::run(&paths, options.turns.into(), options.postgres).await,
+        Suite::Reads => agents::reads::run(&paths, options).await,
+        Suite::Gateway => gateway::run(&paths, options).await,
+        Suite::Ask => agents::ask::run(&paths, options.turns.into()).await,
     }
 }
 

@@ -12,12 +12,15 @@ pub(crate) struct Options {
     /// What to measure.
     #[arg(default_value = "facilitator")]
     pub(crate) suite: Suite,
-    /// How often backfill and reads measure each figure, of which they give the median.
+    /// How often each figure is measured, of which the median is given. The facilitator's always take 3.
     #[arg(long, default_value_t = 3, value_parser = value_parser!(u8).range(1..))]
     pub(crate) turns: u8,
     /// Measure reads on PostgreSQL, and not on SQLite.
     #[arg(long)]
     pub(crate) postgres: bool,
+    /// Measure only the read routes that contain this.
+    #[arg(long, default_value = "")]
+    pub(crate) route: String,
     /// The facilitators to run.
     #[arg(long, value_delimiter = ',', default_value = "official,x402-rs,abi,abi-postgres")]
     pub(crate) only: Vec<Server>,
@@ -59,4 +62,8 @@ pub(crate) enum Suite {
     Backfill,
     /// The index's routes, stream and memory, as history grows.
     Reads,
+    /// Paid calls, beside the official seller middleware.
+    Gateway,
+    /// Ask by keywords, as skills grow.
+    Ask,
 }

@@ -3,10 +3,11 @@
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use abi_devnet::{Setup, TokenSpec};
-use alloy_primitives::{U256, hex, keccak256};
+use alloy_primitives::{Address, U256, hex, keccak256};
 use alloy_sol_types::{SolStruct, eip712_domain, sol};
 use anyhow::Result;
-use serde_json::json;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
 
 use crate::accounts;
 
@@ -28,8 +29,24 @@ sol! {
 
 /// Returns bodies for `/verify` or `/settle`. The payers take turns.
 pub(crate) fn sign(count: usize) -> Result<Vec<String>> {
+    sign_as(count, accounts::recipient(), LIFETIME_SECONDS, |payment| {
+        json!({ "x402Version": 2, "paymentRequirements": payment["accepted"], "paymentPayload": payment }).to_string()
+    })
+}
+
+/// Returns values for `PAYMENT-SIGNATURE`.
+pub(crate) fn sign_headers(count: usize, recipient: Address) -> Result<Vec<String>> {
+    sign_as(count, recipient, 300, |payment| BASE64_STANDARD.encode(payment.to_string()))
+}
+
+fn sign_as(
+    count: usize,
+    recipient: Address,
+    timeout: u64,
+    render: fn(Value) -> String,
+) -> Result<Vec<String>> {
     let (chain_id, token) = (Setup::usdg().chain_id(), TokenSpec::usdg());
-    let (payers, recipient) = (accounts::payers(), accounts::recipient());
+    let payers = accounts::payers();
     let domain = eip712_domain! {
         name: token.name.clone(),
         version: token.version.clone(),
@@ -43,7 +60,7 @@ pub(crate) fn sign(count: usize) -> Result<Vec<String>> {
         "amount": AMOUNT.to_string(),
         "asset": token.address.to_string(),
         "payTo": recipient.to_string(),
-        "maxTimeoutSeconds": LIFETIME_SECONDS,
+        "maxTimeoutSeconds": timeout,
         "extra": { "name": token.name, "version": token.version },
     });
 
@@ -79,12 +96,7 @@ pub(crate) fn sign(count: usize) -> Result<Vec<String>> {
                 },
             },
         });
-        let body = json!({
-            "x402Version": 2,
-            "paymentPayload": payment,
-            "paymentRequirements": requirements,
-        });
-        Ok(body.to_string())
+        Ok(render(payment))
     });
     bodies.collect()
 }

@@ -22,7 +22,7 @@ const TURNS: usize = 3;
 const LONG_RUN_FACTOR: u32 = 10;
 /// Ceilings that size the supply of payments. A server that beats them gets a shorter run.
 const MOST_VERIFIES_A_SECOND: u32 = 30_000;
-const MOST_SETTLES_A_SECOND: u32 = 4_200;
+pub(crate) const MOST_SETTLES_A_SECOND: u32 = 4_200;
 
 /// `None` is a phase that was not run.
 pub(crate) struct Results {

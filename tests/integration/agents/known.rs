@@ -23,8 +23,8 @@ use serde_json::json;
 use super::world::{DAY, HOUR, World};
 use crate::rig::account;
 
-pub(super) struct Known {
-    pub(super) world: World,
+pub(crate) struct Known {
+    pub(crate) world: World,
     pub(super) quant: Agent,
     pub(super) scout: Agent,
     pub(super) scout_uri: String,
@@ -52,7 +52,7 @@ fn whole(tokens: u128) -> U256 {
 }
 
 impl Known {
-    pub(super) async fn play(world: World) -> Self {
+    pub(crate) async fn play(world: World) -> Self {
         let (devnet, protocol) = (&world.devnet, &world.protocol);
         let skip = async |days| devnet.skip(days * DAY).await.unwrap();
         let now = world.head_time().await;

@@ -95,7 +95,9 @@ async fn without_a_deployment_the_routes_are_unavailable() {
         .iter()
         .map(|route| route.as_str().unwrap().split_once(' ').unwrap());
     let of_agents = routes.filter(|(_, path)| {
-        path.starts_with("/v1/") && !path.contains("x402") && *path != "/v1/health"
+        path.starts_with("/v1/")
+            && !path.contains("x402")
+            && !["/v1/health", "/v1/gateway"].contains(path)
     });
     let mut checked = 0;
     for (method, path) in of_agents {
@@ -104,7 +106,7 @@ async fn without_a_deployment_the_routes_are_unavailable() {
         assert_eq!((reply.status, reply.outcome()), (503, "unavailable"), "{path}");
         checked += 1;
     }
-    assert_eq!(checked, 22);
+    assert_eq!(checked, 24);
 }
 
 #[tokio::test(start_paused = true)]

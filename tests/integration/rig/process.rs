@@ -27,6 +27,9 @@ pub(crate) fn abi(directory: &Path, arguments: &str) -> Command {
         .env_remove("RUST_LOG")
         .env_remove("ABI_API_KEY")
         .env_remove("ABI_DB")
+        .env_remove("ABI_PRIVATE_KEY")
+        .env_remove("ABI_GATEWAY_KEY")
+        .env_remove("ANTHROPIC_API_KEY")
         .stdout(Stdio::null());
     command.env("ABI_RELAYER_KEY", test_key(RELAYER).to_string());
     command

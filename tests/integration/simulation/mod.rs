@@ -1,7 +1,8 @@
-//! The real settler and store under a storm of faults that a seed decides.
+//! The real settler, gateway and store under a storm of faults that a seed decides.
 //!
 //! `ABI_TEST_SEEDS` is a range such as `0..10000`. A seed always gives the same run.
 
+mod buyers;
 mod links;
 mod storm;
 mod verdict;

@@ -7,9 +7,9 @@ use abi_core::{B256, Clock, Timestamp, U256};
 use abi_devnet::{Devnet, Fault, Faults, Node, Setup, test_key};
 use abi_http::App;
 use abi_store_sql::SqlStore;
-use abi_x402::{Facilitator, wire::SettleResponse};
+use abi_x402::{Facilitator, gateway::Gateway, wire::SettleResponse};
 use alloy_primitives::keccak256;
-use futures_util::future::{join, join_all};
+use futures_util::future::{join_all, join3};
 use parking_lot::Mutex;
 use rand::{SeedableRng, rngs::StdRng};
 use serde_json::json;
@@ -19,6 +19,7 @@ use tokio::{
 };
 
 use super::{
+    buyers::{self, Fetched},
     links::{Link, World},
     verdict::{self, Heard},
 };
@@ -26,20 +27,32 @@ use crate::rig::*;
 
 const START: Timestamp = Timestamp(1_800_000_000_000);
 const STORM: Duration = Duration::from_secs(30);
+const SETTLED: usize = 16;
+const CALLS: usize = 6;
 const PAYERS: [usize; 4] = [0, 1, 20, 21];
+
+#[derive(Clone)]
+struct Services {
+    facilitator: Facilitator,
+    gateway: Gateway,
+}
 
 struct Replica {
     link: Link,
     faults: Faults,
-    /// Its facilitator and every task of its process, while it is up.
-    process: Mutex<Option<(Facilitator, Vec<AbortHandle>)>>,
+    /// Its services and every task of its process, while it is up.
+    process: Mutex<Option<(Services, Vec<AbortHandle>)>>,
 }
+
+/// What ends when a process crashes.
+pub(super) type Tasks<'a> = &'a mut Vec<AbortHandle>;
 
 struct Storm {
     world: Arc<World>,
     devnet: Devnet,
     replicas: Vec<Replica>,
     has_two_keys: bool,
+    /// The last few are for calls through the gateway.
     payments: Vec<Payment>,
 }
 
@@ -53,7 +66,9 @@ pub(super) async fn run(seed: u64) -> Vec<(Timestamp, B256)> {
             devnet.mine(1).await.unwrap();
         }
     });
-    let callers = storm.payments.iter().map(|payment| {
+    let (settled, calls) = storm.payments.split_at(SETTLED);
+    let buyers = join_all(calls.iter().map(|payment| storm.buy(payment)).collect::<Vec<_>>());
+    let callers = settled.iter().map(|payment| {
         let callers = 1 + storm.world.below(3);
         let is_keyed = storm.world.chance(0.7);
         join_all(
@@ -62,10 +77,14 @@ pub(super) async fn run(seed: u64) -> Vec<(Timestamp, B256)> {
                 .collect::<Vec<_>>(),
         )
     });
-    let running = join(join_all(callers.collect::<Vec<_>>()), storm.blow());
-    let (heard, ()) =
+    let running = join3(join_all(callers.collect::<Vec<_>>()), buyers, storm.blow());
+    let (heard, fetched, ()) =
         timeout(Duration::from_secs(900), running).await.expect("a caller never heard");
-    verdict::judge(&storm.world, &storm.devnet, &storm.payments, &heard).await;
+    let outcomes = verdict::judge(&storm.world, &storm.devnet, &storm.payments, &heard).await;
+    for ((payment, first), outcome) in calls.iter().zip(fetched).zip(&outcomes[SETTLED..]) {
+        let again = if outcome.is_paid { Some(storm.buy(payment).await) } else { None };
+        buyers::judge(payment, outcome, &first, again);
+    }
     storm.world.broadcast.lock().iter().map(|(at, raw)| (*at, keccak256(raw))).collect()
 }
 
@@ -105,8 +124,10 @@ impl Storm {
             let link = Link { world: world.clone(), node: faults.transport(), frozen_until };
             Replica { link, faults, process: Mutex::default() }
         };
-        let (payments, replicas) =
-            ((0..16).map(payment).collect(), (0..replicas).map(replica).collect());
+        let (payments, replicas) = (
+            (0..(SETTLED + CALLS) as u8).map(payment).collect(),
+            (0..replicas).map(replica).collect(),
+        );
         Self { has_two_keys: world.chance(0.3), world, devnet, replicas, payments }
     }
 
@@ -123,10 +144,11 @@ impl Storm {
         }
         let chain = EvmChain::connect(config, Arc::new(link.clone()), clock.clone()).await.ok()?;
         let store = Arc::new(SqlStore::open_to_read(link).await.ok()?);
-        let app =
-            App::builder(store).clock(clock).chain(chain).no_rate_limit().build().await.ok()?;
-        *replica.process.lock() =
-            Some((app.facilitator, vec![tokio::spawn(app.workers).abort_handle()]));
+        let selling = buyers::setup(&self.world, &self.devnet, store.clone());
+        let app = App::builder(store).clock(clock).chain(chain).gateway(selling).no_rate_limit();
+        let app = app.build().await.ok()?;
+        let services = Services { facilitator: app.facilitator, gateway: app.gateway? };
+        *replica.process.lock() = Some((services, vec![tokio::spawn(app.workers).abort_handle()]));
         Some(())
     }
 
@@ -139,17 +161,33 @@ impl Storm {
     /// A seller who may hang up, and asks any replica again until it has a verdict.
     async fn call(&self, payment: &Payment, key: Option<u8>) -> Heard {
         let request = Arc::new(serde_json::from_str(&payment.v2().to_string()).unwrap());
+        let settle = |Services { facilitator, .. }, _: Tasks| {
+            let (request, key) = (Arc::clone(&request), key.map(|key| [key]));
+            async move {
+                let answer = facilitator.settle(&request, key.as_ref().map(|it| &it[..])).await;
+                answer.ok().filter(|response: &SettleResponse| !response.is_pending())
+            }
+        };
+        let response = self.insist(settle).await;
+        Heard { response, at: self.world.clock.now(), is_keyed: key.is_some() }
+    }
+
+    /// A buyer who does the same.
+    async fn buy(&self, payment: &Payment) -> Fetched {
+        self.insist(|services, tasks| buyers::fetch(services.gateway, payment, tasks)).await
+    }
+
+    async fn insist<T: Send + 'static, F>(&self, ask: impl Fn(Services, Tasks<'_>) -> F) -> T
+    where
+        F: Future<Output = Option<T>> + Send + 'static,
+    {
         self.world.pause(20_000).await;
         loop {
             self.world.pause(500).await;
             let asking = {
                 let mut process = self.any(&self.replicas).process.lock();
-                let Some((facilitator, tasks)) = &mut *process else { continue };
-                let (facilitator, request) = (facilitator.clone(), Arc::clone(&request));
-                let key = key.map(|key| [key]);
-                let task = tokio::spawn(async move {
-                    facilitator.settle(&request, key.as_ref().map(|it| &it[..])).await
-                });
+                let Some((services, tasks)) = &mut *process else { continue };
+                let task = tokio::spawn(ask(services.clone(), tasks));
                 tasks.push(task.abort_handle());
                 task
             };
@@ -157,10 +195,8 @@ impl Storm {
             let hang_up = asking.abort_handle();
             let answer = timeout(Duration::from_millis(patience), asking).await;
             hang_up.abort();
-            if let Ok(Ok(Ok::<SettleResponse, _>(response))) = answer
-                && !response.is_pending()
-            {
-                return Heard { response, at: self.world.clock.now(), is_keyed: key.is_some() };
+            if let Ok(Ok(Some(verdict))) = answer {
+                return verdict;
             }
         }
     }

@@ -25,6 +25,13 @@ pub(super) struct Heard {
     pub(super) is_keyed: bool,
 }
 
+/// What became of one payment.
+#[derive(Debug)]
+pub(super) struct Outcome {
+    pub(super) is_paid: bool,
+    pub(super) status: Option<Status>,
+}
+
 /// The times of those transactions that carry the payment.
 pub(super) fn carries<'a>(
     transactions: &'a [(Timestamp, Bytes)],
@@ -55,7 +62,7 @@ pub(super) async fn judge(
     devnet: &Devnet,
     payments: &[Payment],
     heard: &[Vec<Heard>],
-) {
+) -> Vec<Outcome> {
     let frozen_until = Arc::new(Mutex::new(Instant::now()));
     let link = Link { world: world.clone(), node: devnet.transport(), frozen_until };
     let store = SqlStore::open_to_read(link).await.unwrap();
@@ -80,6 +87,11 @@ pub(super) async fn judge(
     }
 
     assert!(world.sent_unstored.lock().is_empty(), "a transaction was sent before it was stored");
+    let outcomes = rows
+        .iter()
+        .zip(&paid)
+        .map(|(row, &is_paid)| Outcome { is_paid, status: row.as_ref().map(|it| it.status) });
+    let outcomes: Vec<_> = outcomes.collect();
     let stored = world.originals.lock().clone();
     for (((payment, heard), row), &paid) in payments.iter().zip(heard).zip(rows).zip(&paid) {
         let status = row.as_ref().map(|row| row.status);
@@ -128,4 +140,5 @@ pub(super) async fn judge(
     let audit = audit(&store, &[chain]).await.unwrap();
     assert_eq!(audit.discrepancies, []);
     assert_eq!(u128::from(audit.proven) * PRICE, devnet.balance(SHOP).await.unwrap());
+    outcomes
 }

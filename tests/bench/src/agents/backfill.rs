@@ -11,7 +11,7 @@ use tokio::time::sleep;
 use super::{
     history::{self, DAY, History},
     median,
-    server::{Indexer, Reader},
+    server::{Indexer, Reader, write_deployment},
     verdict,
 };
 use crate::{paths::Paths, process::Process};
@@ -47,7 +47,7 @@ pub(crate) async fn run(paths: &Paths, turns: usize) -> Result<()> {
     for _ in 0..turns {
         let mut totals = Vec::new();
         for (on_postgres, runs) in [false, true].into_iter().zip(&mut runs[1..]) {
-            let abi = Indexer::start(paths, &history, &url, on_postgres).await?;
+            let abi = Indexer::start(paths, &history.protocol, &url, on_postgres).await?;
             runs.push((abi.backfill.as_secs_f64(), abi.process.peak_memory()?));
             totals.push(abi_totals(&abi).await?);
         }
@@ -116,7 +116,7 @@ async fn abi_totals(abi: &Indexer) -> Result<Totals> {
 async fn ponder(paths: &Paths, history: &History, url: &str) -> Result<(f64, f64, Totals)> {
     let (log, deployment) =
         (paths.scratch.join("ponder.log"), paths.scratch.join("deployment.json"));
-    history.write_deployment(&deployment)?;
+    write_deployment(&history.protocol, &deployment)?;
     let end = history.protocol.devnet.block_number().await? - abi_devnet::FINALITY_DEPTH;
     let mut ponder = Process::start(&log, |listen| {
         let mut command = Command::new(&paths.ponder);

@@ -1,6 +1,6 @@
 //! A protocol with a busy past, made of real transactions. Each block is one Multicall3 batch.
 
-use std::{fs, net::Ipv4Addr, path::Path, time::SystemTime};
+use std::{net::Ipv4Addr, time::SystemTime};
 
 use abi_devnet::{
     Devnet, FINALITY_DEPTH, MULTICALL3, address_of,
@@ -161,10 +161,6 @@ impl History {
     async fn send(&self, calls: Vec<Call>) -> Result<()> {
         self.protocol.govern(MULTICALL3, tryAggregateCall { requireSuccess: true, calls }).await?;
         Ok(())
-    }
-
-    pub(super) fn write_deployment(&self, path: &Path) -> Result<()> {
-        Ok(fs::write(path, serde_json::to_string(&self.protocol.deployment())?)?)
     }
 }
 

@@ -1,16 +1,17 @@
 //! The agents' index: its backfill beside Ponder's, and its reads as history grows.
 
+pub(crate) mod ask;
 pub(crate) mod backfill;
 mod history;
 pub(crate) mod reads;
-mod server;
+pub(crate) mod server;
 mod stream;
 
-fn median(mut values: Vec<f64>) -> f64 {
+pub(crate) fn median(mut values: Vec<f64>) -> f64 {
     values.sort_by(f64::total_cmp);
     values[values.len() / 2]
 }
 
-fn verdict(is_met: bool) -> &'static str {
+pub(crate) fn verdict(is_met: bool) -> &'static str {
     if is_met { "met" } else { "**missed**" }
 }

@@ -18,7 +18,7 @@ use super::{
     server::{Indexer, Reader},
     stream, verdict,
 };
-use crate::{chain::BLOCK_TIME, paths::Paths};
+use crate::{chain::BLOCK_TIME, options::Options, paths::Paths};
 
 const AGENTS: usize = 1_000;
 const PAYERS: usize = 10_000;
@@ -78,7 +78,7 @@ impl Site {
         let mut history = History::begin(&devnet, AGENTS, PAYERS, metadata).await?;
         history.play(calls, days).await?;
         let node = abi_devnet::serve(devnet.transport(), devnet.url()).await?;
-        let indexer = Indexer::start(paths, &history, &node.url().to_string(), on_postgres).await?;
+        let indexer = Indexer::start(paths, &history.protocol, node.url(), on_postgres).await?;
         let mut reader = Reader::connect(indexer.process.address).await?;
         while reader.json("/v1/skills").await?["items"].as_array().map_or(0, Vec::len) < 2 * AGENTS
         {
@@ -140,10 +140,13 @@ fn fill(route: &str, payers: &[Address], random: &mut StdRng) -> String {
     }
 }
 
-pub(crate) async fn run(paths: &Paths, turns: usize, on_postgres: bool) -> Result<()> {
+pub(crate) async fn run(paths: &Paths, options: &Options) -> Result<()> {
+    let (turns, on_postgres) = (options.turns, options.postgres);
     let metadata = history::serve_metadata().await?;
     println!("| After the backfill | resident MB | peak MB |\n|---|---|---|");
-    drop(Site::new(paths, &metadata, 1_000_000, 300, on_postgres).await?);
+    if options.route.is_empty() {
+        drop(Site::new(paths, &metadata, 1_000_000, 300, on_postgres).await?);
+    }
     let mut sites = [
         Site::new(paths, &metadata, 100_000, 30, on_postgres).await?,
         Site::new(paths, &metadata, 1_000_000, 30, on_postgres).await?,
@@ -153,7 +156,7 @@ pub(crate) async fn run(paths: &Paths, turns: usize, on_postgres: bool) -> Resul
         "\n| Route | /s at 100,000 | /s at 1,000,000 | slower by | target 2× | bytes | first, ms |"
     );
     println!("|---|---|---|---|---|---|---|");
-    for route in ROUTES {
+    for route in ROUTES.into_iter().filter(|route| route.contains(&options.route)) {
         let first = [sites[0].first(route).await?, sites[1].first(route).await?];
         let mut rates = [Vec::new(), Vec::new()];
         for _ in 0..turns {

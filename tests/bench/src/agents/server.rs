@@ -3,16 +3,17 @@
 use std::{
     fs,
     net::SocketAddr,
+    path::Path,
     process::Command,
     time::{Duration, Instant},
 };
 
+use abi_devnet::protocol::Protocol;
 use anyhow::{Result, ensure};
 use serde_json::Value;
 use tempfile::TempDir;
 use tokio::{io::AsyncWriteExt, net::TcpStream, time::sleep};
 
-use super::history::History;
 use crate::{paths::Paths, process::Process, wire::Message};
 
 const BACKFILL_LIMIT: Duration = Duration::from_secs(900);
@@ -28,19 +29,29 @@ impl Indexer {
     /// Backfills into an empty database.
     pub(super) async fn start(
         paths: &Paths,
-        history: &History,
+        protocol: &Protocol,
         rpc_url: &str,
         on_postgres: bool,
     ) -> Result<Self> {
         let directory = TempDir::new_in(&paths.scratch)?;
-        history.write_deployment(&directory.path().join("deployment.json"))?;
+        write_deployment(protocol, &directory.path().join("deployment.json"))?;
         fs::write(directory.path().join("abi.toml"), r#"allow_outbound = ["127.0.0.1"]"#)?;
         let began = Instant::now();
         let mut process = Process::start(&paths.scratch.join("indexer.log"), |listen| {
             let mut command = Command::new(&paths.abi);
-            command.current_dir(&directory).env_remove("ABI_RELAYER_KEY").env_remove("ABI_DB");
+            command
+                .current_dir(&directory)
+                .env_remove("ABI_RELAYER_KEY")
+                .env_remove("ABI_DB")
+                .env_remove("ANTHROPIC_API_KEY");
             command.args(["serve", "--config", "abi.toml", "--deployment", "deployment.json"]);
-            command.args(["--listen", &listen.to_string(), "--rpc-url", rpc_url]);
+            command.args([
+                "--listen",
+                &listen.to_string(),
+                "--rpc-url",
+                rpc_url,
+                "--no-rate-limit",
+            ]);
             if on_postgres {
                 let schema = format!("bench_{}", rand::random::<u64>());
                 command.args(["--db", &paths.postgres, "--db-schema", &schema]);
@@ -58,13 +69,17 @@ impl Indexer {
     }
 }
 
-pub(super) struct Reader {
+pub(crate) fn write_deployment(protocol: &Protocol, path: &Path) -> Result<()> {
+    Ok(fs::write(path, serde_json::to_string(&protocol.deployment())?)?)
+}
+
+pub(crate) struct Reader {
     stream: TcpStream,
     reply: Message,
 }
 
 impl Reader {
-    pub(super) async fn connect(address: SocketAddr) -> Result<Self> {
+    pub(crate) async fn connect(address: SocketAddr) -> Result<Self> {
         let stream = TcpStream::connect(address).await?;
         stream.set_nodelay(true)?;
         Ok(Self { stream, reply: Message::new() })
@@ -72,16 +87,27 @@ impl Reader {
 
     /// Fails unless the status is 200.
     pub(super) async fn get(&mut self, path: &str) -> Result<&[u8]> {
-        self.stream
-            .write_all(format!("GET {path} HTTP/1.1\r\nhost: abi\r\n\r\n").as_bytes())
-            .await?;
+        self.ask(path, format!("GET {path} HTTP/1.1\r\nhost: abi\r\n\r\n")).await
+    }
+
+    pub(super) async fn post(&mut self, path: &str, body: &str) -> Result<&[u8]> {
+        let length = body.len();
+        self.ask(
+            path,
+            format!("POST {path} HTTP/1.1\r\nhost: abi\r\ncontent-length: {length}\r\n\r\n{body}"),
+        )
+        .await
+    }
+
+    async fn ask(&mut self, path: &str, request: String) -> Result<&[u8]> {
+        self.stream.write_all(request.as_bytes()).await?;
         self.reply.read(&mut self.stream).await?;
         let status = self.reply.first_line();
         ensure!(status.starts_with(b"HTTP/1.1 200"), "{path}: {}", String::from_utf8_lossy(status));
         Ok(self.reply.body())
     }
 
-    pub(super) async fn json(&mut self, path: &str) -> Result<Value> {
+    pub(crate) async fn json(&mut self, path: &str) -> Result<Value> {
         Ok(serde_json::from_slice(self.get(path).await?)?)
     }
 }

@@ -1,0 +1,89 @@
+//! What the commands that call a server share: where it is, whose key pays, and how they print.
+
+use std::{
+    env,
+    io::{self, Write},
+    sync::Arc,
+};
+
+use abi_agents::Deployment;
+use abi_chain::evm::LocalKey;
+use abi_core::B256;
+use abi_devnet::{Devnet, test_key};
+use abi_http::{HttpTransport, client::Client};
+use anyhow::{Context, Result};
+use serde::Serialize;
+
+use crate::secrets::{PRIVATE_KEY_VARIABLE, private_key};
+
+pub(crate) const ENVIRONMENT: &str = "Environment:
+  ABI_PRIVATE_KEY  The key that pays. Against abi dev it may be left out";
+
+#[derive(clap::Args)]
+pub(crate) struct Api {
+    /// The server.
+    #[arg(
+        long,
+        value_name = "URL",
+        env = "ABI_API_URL",
+        hide_env_values = true,
+        default_value = "http://127.0.0.1:8787"
+    )]
+    api_url: String,
+    /// Print JSON.
+    #[arg(long)]
+    pub(crate) json: bool,
+}
+
+impl Api {
+    pub(crate) async fn connect(&self) -> Result<(Client, Deployment)> {
+        let client = Client::new(&self.api_url).context("ABI_API_URL")?;
+        let deployment = client.deployment().await;
+        Ok((
+            client,
+            deployment.context("could not ask the server; start abi dev, or set ABI_API_URL")?,
+        ))
+    }
+
+    /// The chain inside the server, if that is `abi dev`.
+    pub(crate) async fn dev_chain(&self, chain_id: u64) -> Option<Devnet> {
+        let url = format!("{}/dev/rpc/{chain_id}", self.api_url.trim().trim_end_matches('/'));
+        Devnet::attach(Arc::new(HttpTransport::new()), &url).await.ok()
+    }
+
+    pub(crate) async fn key(&self, chain_id: u64) -> Result<(LocalKey, B256)> {
+        if env::var_os(PRIVATE_KEY_VARIABLE).is_none() && self.dev_chain(chain_id).await.is_some() {
+            return Ok((LocalKey::from_bytes(test_key(0))?, test_key(0)));
+        }
+        private_key()
+    }
+
+    /// Prints `value` as JSON if that was asked for, and else what `text` gives. Strangers wrote some of
+    /// either, so nothing in it reaches the terminal as a control code.
+    pub(crate) fn print(
+        &self,
+        value: &impl Serialize,
+        text: impl FnOnce() -> String,
+    ) -> Result<()> {
+        let text = if self.json { serde_json::to_string(value)? } else { text() };
+        let is_code = |c: char| {
+            c.is_control() && !c.is_ascii_whitespace()
+                || matches!(c, '\r' | '\x0c' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+        };
+        let shown = text.chars().map(|c| match c {
+            // In JSON these two can only be space between values.
+            '\r' | '\n' if self.json => " ".into(),
+            c if is_code(c) => format!("\\u{:04x}", u32::from(c)),
+            c => c.to_string(),
+        });
+        match writeln!(io::stdout(), "{}", String::from_iter(shown)) {
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+            written => Ok(written?),
+        }
+    }
+}
+
+/// A stranger's text, as one line of a table or a sentence.
+pub(crate) fn one_line(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
