@@ -34,7 +34,7 @@ async function start(program, ...args) {
 }
 
 const abi = await start(process.env.ABI, "dev");
-const api = await start(process.env.PAID_API, "--facilitator", `${abi}/v1/x402`);
+const api = await start(`${process.env.EXAMPLES}/paid_api`, "--facilitator", `${abi}/v1/x402`);
 
 function chainOf(token, sender) {
   const transport = http(`${abi}/dev/rpc/${token.chainId}`);
