@@ -53,7 +53,8 @@ contract Treasury {
         uint256 share = owed;
         owed = 0;
         (bool paid,) = address(usdg).call(abi.encodeCall(Coin.transfer, (operator, share))); // solhint-disable-line avoid-low-level-calls
-        if (!paid) owed = share;
+        // A call that failed has changed nothing, so it cannot have come back in.
+        if (!paid) owed = share; // solhint-disable-line reentrancy
     }
 
     function buyBack(Coin usdg) private {
