@@ -18,6 +18,10 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
+/// The C library's allocator takes a sixth of the CPU under load.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Lets agents and APIs pay each other over x402.
 #[derive(Parser)]
 #[command(name = "abi", version)]
