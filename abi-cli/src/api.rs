@@ -27,17 +27,22 @@ pub(crate) struct Api {
         value_name = "URL",
         env = "ABI_API_URL",
         hide_env_values = true,
+        global = true,
         default_value = "http://127.0.0.1:8787"
     )]
     api_url: String,
     /// Print JSON.
-    #[arg(long)]
+    #[arg(long, global = true)]
     pub(crate) json: bool,
 }
 
 impl Api {
+    pub(crate) fn client(&self) -> Result<Client> {
+        Client::new(&self.api_url).context("ABI_API_URL")
+    }
+
     pub(crate) async fn connect(&self) -> Result<(Client, Deployment)> {
-        let client = Client::new(&self.api_url).context("ABI_API_URL")?;
+        let client = self.client()?;
         let deployment = client.deployment().await;
         Ok((
             client,
@@ -58,28 +63,33 @@ impl Api {
         private_key()
     }
 
-    /// Prints `value` as JSON if that was asked for, and else what `text` gives. Strangers wrote some of
-    /// either, so nothing in it reaches the terminal as a control code.
+    /// Prints `value` as JSON if that was asked for, and else what `text` gives.
     pub(crate) fn print(
         &self,
         value: &impl Serialize,
         text: impl FnOnce() -> String,
     ) -> Result<()> {
-        let text = if self.json { serde_json::to_string(value)? } else { text() };
-        let is_code = |c: char| {
-            c.is_control() && !c.is_ascii_whitespace()
-                || matches!(c, '\r' | '\x0c' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-        };
-        let shown = text.chars().map(|c| match c {
-            // In JSON these two can only be space between values.
-            '\r' | '\n' if self.json => " ".into(),
-            c if is_code(c) => format!("\\u{:04x}", u32::from(c)),
-            c => c.to_string(),
-        });
-        match writeln!(io::stdout(), "{}", String::from_iter(shown)) {
-            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-            written => Ok(written?),
-        }
+        // In JSON these two can only be space between values.
+        print_text(&if self.json {
+            serde_json::to_string(value)?.replace(['\r', '\n'], " ")
+        } else {
+            text()
+        })
+    }
+}
+
+/// Strangers wrote some of it, so nothing in it reaches the terminal as a control code.
+pub(crate) fn print_text(text: &str) -> Result<()> {
+    let is_code = |c: char| {
+        c.is_control() && !c.is_ascii_whitespace()
+            || matches!(c, '\r' | '\x0c' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    let shown = text
+        .chars()
+        .map(|c| if is_code(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() });
+    match writeln!(io::stdout(), "{}", String::from_iter(shown)) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => Ok(written?),
     }
 }
 

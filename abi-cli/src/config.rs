@@ -3,7 +3,7 @@
 use std::{
     fs,
     net::{IpAddr, SocketAddr},
-    num::{NonZeroU16, NonZeroU32},
+    num::{NonZeroU16, NonZeroU32, NonZeroU64},
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -14,7 +14,7 @@ use abi_http::{IpNet, SystemClock};
 use anyhow::{Context, Result, anyhow};
 use serde::Deserialize;
 
-use crate::secrets::Secrets;
+use crate::{escrow::Jobs, secrets::Secrets};
 
 pub(crate) const RELAYER_KEY_VARIABLE: &str = "ABI_RELAYER_KEY";
 const ETHER_DECIMALS: u8 = 18;
@@ -34,6 +34,7 @@ pub(crate) struct Config {
     pub(crate) facilitator: Facilitator,
     pub(crate) agents: Agents,
     pub(crate) gateway: Gateway,
+    pub(crate) jobs: Option<Jobs>,
     pub(crate) limits: Limits,
     #[serde(rename = "network")]
     pub(crate) networks: Vec<Network>,
@@ -100,6 +101,7 @@ pub(crate) struct Network {
     relayer_keys: Option<Secrets>,
     chain_id: Option<u64>,
     confirmations: Option<u64>,
+    final_confirmations: Option<NonZeroU64>,
     max_gas_price_gwei: Option<String>,
     daily_gas_budget: Option<String>,
     #[serde(default)]
@@ -144,6 +146,7 @@ impl Network {
             relayer_keys: None,
             chain_id: None,
             confirmations: None,
+            final_confirmations: None,
             max_gas_price_gwei: None,
             daily_gas_budget: None,
             wallet_factories: Vec::new(),
@@ -189,7 +192,7 @@ impl Network {
             let wei = Amount::from_decimal(&gwei, GWEI_DECIMALS).context("max_gas_price_gwei")?;
             evm.max_gas_price = wei.0.saturating_to();
         }
-        evm.chain_id = self.chain_id;
+        (evm.chain_id, evm.final_confirmations) = (self.chain_id, self.final_confirmations);
         evm.confirmations = self.confirmations.unwrap_or(evm.confirmations);
         evm.wallet_factories = self.wallet_factories;
         evm.max_wallet_gas = self.max_wallet_gas.unwrap_or(evm.max_wallet_gas);

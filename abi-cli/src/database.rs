@@ -9,9 +9,12 @@ use abi_x402::{paywall, settlement::Store};
 use anyhow::{Result, bail, ensure};
 
 /// Every store that the server needs.
-pub(crate) trait Stores: Store + paywall::Store + abi_agents::Store {}
+pub(crate) trait Stores:
+    Store + paywall::Store + abi_agents::Store + abi_escrow::Store
+{
+}
 
-impl<S: Store + paywall::Store + abi_agents::Store> Stores for S {}
+impl<S: Store + paywall::Store + abi_agents::Store + abi_escrow::Store> Stores for S {}
 
 pub(crate) enum Database {
     Sqlite(PathBuf),
@@ -53,8 +56,16 @@ impl Database {
         })
     }
 
-    /// Opens it beside a running server, and creates or changes nothing.
-    pub(crate) async fn open_to_read(&self) -> Result<Arc<dyn Store>> {
+    /// Opens it for an operator's writes, beside a running server.
+    pub(crate) async fn open_beside(&self) -> Result<Arc<dyn Stores>> {
+        match self {
+            Self::Sqlite(path) => Ok(Arc::new(abi_store_sqlite::open_beside(path).await?)),
+            Self::Postgres { .. } => self.open_to_read().await,
+        }
+    }
+
+    /// Opens it beside a running server, and creates or migrates nothing.
+    pub(crate) async fn open_to_read(&self) -> Result<Arc<dyn Stores>> {
         Ok(match self {
             Self::Sqlite(path) => Arc::new(abi_store_sqlite::open_to_read(path).await?),
             Self::Postgres { url, schema } => {

@@ -1,18 +1,19 @@
 //! `abi dev`: everything, on chains of its own.
 
-use std::{fmt::Write, net::SocketAddr, sync::Arc, time::Duration};
+use std::{fmt::Write, net::SocketAddr, num::NonZeroU64, path::PathBuf, sync::Arc, time::Duration};
 
 use abi_agents::{Index, Store, Worker, reference::Reference};
-use abi_chain::evm::{EvmChain, EvmConfig, EvmLogs, LocalKey};
-use abi_core::{Chain, Clock};
+use abi_chain::evm::{EvmChain, EvmConfig, EvmLogs, EvmVault, LocalKey};
+use abi_core::{Amount, Chain, Clock, custody::PRICE_DECIMALS};
 use abi_devnet::{
     Devnet, Node, Setup, WALLET_FACTORY, address_of,
     protocol::{DEMO_SECONDS, Protocol},
     test_key,
 };
+use abi_escrow::{Till, receipt::ReceiptKey};
 use abi_http::{App, HttpTransport, Indexed, SystemClock};
 use abi_x402::gateway;
-use anyhow::Result;
+use anyhow::{Result, bail};
 use axum::Router;
 
 use crate::process;
@@ -21,6 +22,10 @@ use crate::process;
 const OWNER_KEY: usize = 401;
 const RELAYER_KEY: usize = 402;
 const GATEWAY_KEY: usize = 403;
+const ESCROW_KEY: usize = 404;
+const RECEIPT_SEED: usize = 405;
+/// In USDC. With this chain's gas price, it gives a least fee like that of a rollup.
+const COIN_PRICE: &str = "5";
 const GAS: u128 = 10u128.pow(24);
 const POLL_INTERVAL: Duration = Duration::from_millis(25);
 
@@ -32,16 +37,25 @@ pub(crate) struct Options {
     /// Deploy the agent protocol, and leave out its 30 days of demo history.
     #[arg(long)]
     empty: bool,
+    /// Keep the books in this new SQLite file, so that `abi ops --db FILE` can reach them.
+    #[arg(long, value_name = "FILE")]
+    db: Option<PathBuf>,
 }
 
 pub(crate) async fn run(options: Options) -> Result<()> {
     let listener = process::listen(options.listen)?;
     let url = format!("http://{}", listener.local_addr()?);
     let mut banner = format!(
-        "abi dev is at {url}\n\n  Facilitator  {url}/v1/x402\n  Agents       {url}/v1/agents\n"
+        "abi dev is at {url}\n\n  Facilitator  {url}/v1/x402\n  Agents       {url}/v1/agents\n  Jobs         {url}/api/v1/jobs/discover\n"
     );
 
-    let store = Arc::new(abi_store_sqlite::temporary().await?);
+    let store = Arc::new(match options.db {
+        Some(path) if path.exists() => {
+            bail!("{} exists, and the chains start afresh; name a new file", path.display())
+        }
+        Some(path) => abi_store_sqlite::open(path).await?,
+        None => abi_store_sqlite::temporary().await?,
+    });
     let transport =
         Arc::new(HttpTransport::new().allow("127.0.0.0/8".parse()?).allow("::1/128".parse()?));
     let (usdg, index, workers) =
@@ -53,6 +67,8 @@ pub(crate) async fn run(options: Options) -> Result<()> {
         devnet.fund_gas(address_of(key), GAS).await?;
         let mut config = EvmConfig::new(devnet.url(), token.address, LocalKey::from_bytes(key)?);
         config.wallet_factories.push(WALLET_FACTORY);
+        // It mines only when there is a transaction, so it would never get far enough ahead.
+        config.final_confirmations = Some(NonZeroU64::MIN);
         let chain = EvmChain::connect(config, devnet.transport(), Arc::new(SystemClock)).await?;
         if chain_id == index.setup().deployment.chain_id {
             let (usdg, directory) = (chain.assets()[0].clone(), Indexed(index.clone()));
@@ -60,6 +76,19 @@ pub(crate) async fn run(options: Options) -> Result<()> {
             setup.config.key = Some(Arc::new(LocalKey::from_bytes(test_key(GATEWAY_KEY))?));
             setup.config.demo_responder = true;
             app = app.gateway(setup);
+        } else {
+            let (vault, coin) = (
+                EvmVault::new(LocalKey::from_bytes(test_key(ESCROW_KEY))?),
+                Amount::from_decimal(COIN_PRICE, PRICE_DECIMALS)?,
+            );
+            let till = Till::new("USDC", chain.assets()[0].clone(), vault, Some(Arc::new(coin)));
+            let receipt_key = ReceiptKey::from_seed(test_key(RECEIPT_SEED));
+            app = app.jobs(abi_escrow::Setup::new(
+                till,
+                receipt_key,
+                store.clone(),
+                transport.clone(),
+            ));
         }
         app = app.chain(chain);
 
@@ -80,8 +109,8 @@ The first is {}, with the key {}.
 The agent protocol's owner has the key {}.
 
 For development only: the keys are public, anyone may mint, there is no rate limit or gas budget,
-agents may be on this machine, those with no endpoint get a demo answer, and everything is forgotten
-when it stops.
+agents and verifiers may be on this machine, agents with no endpoint get a demo answer, every block
+is final at once, and everything is forgotten when it stops.
 
 Try: abi ask \"Audit my Solidity vault for reentrancy\" --max-price 1",
         address_of(test_key(0)),

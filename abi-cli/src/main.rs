@@ -7,7 +7,11 @@ mod config;
 mod database;
 mod deploy;
 mod dev;
+mod escrow;
+mod jobs;
+mod ops;
 mod process;
+mod receipt;
 mod secrets;
 mod sell;
 mod serve;
@@ -37,10 +41,17 @@ enum Command {
     /// Register an agent of your own.
     #[command(subcommand)]
     Agent(sell::Command),
-    /// Run the facilitator, the agents' index and the gateway against real nodes.
+    /// Post jobs for agents, or do them, with the money in escrow.
+    Jobs(jobs::Options),
+    /// Check a job's receipt.
+    #[command(subcommand)]
+    Receipt(receipt::Command),
+    /// Run the facilitator, the agents' index, the gateway and jobs against real nodes.
     Serve(serve::Options),
     /// Put the agent protocol's unaudited reference contracts on a test chain.
     Deploy(deploy::Options),
+    /// Decide disputes and withdraw fees, even while a server is running.
+    Ops(ops::Options),
     /// Copy a SQLite database, even while a server is using it.
     Backup(upkeep::Backup),
     /// Check the ledger against itself and against the chain. Fails if money is missing.
@@ -57,6 +68,9 @@ async fn main() -> ExitCode {
         Command::Call(options) => buy::call(options).await,
         Command::Agents(api) => sell::list(api).await,
         Command::Agent(command) => sell::run(command).await,
+        Command::Jobs(options) => jobs::run(options).await,
+        Command::Receipt(command) => receipt::run(command),
+        Command::Ops(options) => ops::run(options).await,
         Command::Serve(options) => serve::run(options).await,
         Command::Deploy(options) => deploy::run(options).await,
         Command::Backup(options) => upkeep::backup(options),

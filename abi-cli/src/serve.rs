@@ -1,4 +1,4 @@
-//! `abi serve`: the facilitator, the agents' index and the gateway, on real networks.
+//! `abi serve`: the facilitator, the agents' index, the gateway and jobs, on real networks.
 
 use std::{collections::HashMap, env, net::SocketAddr, path::PathBuf, sync::Arc};
 
@@ -12,7 +12,7 @@ use crate::{
     agents,
     config::{Config, Network, RELAYER_KEY_VARIABLE},
     database::Database,
-    process,
+    escrow, process,
     secrets::Secrets,
     site::{Site, address},
 };
@@ -25,6 +25,8 @@ const MIN_API_KEY_LENGTH: usize = 16;
   ABI_RELAYER_KEY    The private keys that pay for gas, separated by commas
   ABI_API_KEY        If set, verify and settle need one of these as a Bearer token
   ABI_GATEWAY_KEY    The private key that signs the calls that agents get
+  ABI_ESCROW_KEY     The private key that holds jobs' money. It turns jobs on
+  ABI_RECEIPT_KEY    64 random hex digits: the seed of the key that signs their receipts
   ANTHROPIC_API_KEY  If set, Ask consults Claude. See also ABI_ASK_MODEL and ANTHROPIC_BASE_URL
   RUST_LOG           What to log [default: info]")]
 pub(crate) struct Options {
@@ -43,9 +45,11 @@ pub(crate) struct Options {
     /// Pay the gas for anyone who can reach a non-loopback address.
     #[arg(long)]
     open: bool,
-    /// Lift the rate limits, the daily gas budget, and each client's quota of blobs, streams and asks.
+    /// Lift the rate limits, the daily gas budget, and each client's quotas.
     #[arg(long)]
     no_rate_limit: bool,
+    #[command(flatten)]
+    jobs: escrow::Flags,
 }
 
 impl Options {
@@ -61,6 +65,7 @@ impl Options {
             config.agents.rpc_urls = Some(Secrets::Many(bare_urls));
         }
         config.listen = self.listen.or(config.listen);
+        self.jobs.apply(&mut config.jobs);
         let facilitator = &mut config.facilitator;
         facilitator.open |= self.open;
         if !self.pay_to.is_empty() {
@@ -89,6 +94,7 @@ pub(crate) async fn run(options: Options) -> Result<()> {
         facilitator,
         agents,
         gateway,
+        jobs,
         limits,
         networks,
         ..
@@ -153,9 +159,27 @@ pub(crate) async fn run(options: Options) -> Result<()> {
     }
 
     let store = database.open().await?;
+    // An escrow stays closed to other payments even on a server that takes no jobs.
+    for currency in store.currencies().await? {
+        if jobs.is_none() {
+            tracing::warn!(
+                currency.name,
+                "this database has jobs, which wait until a server has their ABI_ESCROW_KEY"
+            );
+        }
+        settler.custody.insert(currency.escrow, abi_escrow::PURPOSE.into());
+    }
     let mut app = App::builder(store.clone())
         .settler(settler)
         .trusted_proxies(trusted_proxies.into_iter().map(Into::into));
+    if let Some(jobs) = jobs {
+        let assets = chains.iter().flat_map(Chain::assets).collect();
+        app = app.jobs(
+            jobs.read(&directory, assets, &nodes, store.clone(), transport.clone())
+                .await
+                .context("jobs")?,
+        );
+    }
     if let Some(deployment) = deployment {
         let (index, workers) = agents
             .start(deployment, &directory, nodes, store.clone(), transport.clone())

@@ -15,13 +15,13 @@ const DEFAULT_DB: &str = "abi.db";
 #[derive(clap::Args)]
 pub(crate) struct Books {
     /// A TOML file, for several networks and for every other setting. Flags add to it or override it.
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", global = true)]
     config: Option<PathBuf>,
     /// A SQLite file, or a postgres:// URL [default: abi.db].
-    #[arg(long, value_name = "FILE|URL", env = "ABI_DB", hide_env_values = true)]
+    #[arg(long, value_name = "FILE|URL", env = "ABI_DB", hide_env_values = true, global = true)]
     db: Option<String>,
     /// The PostgreSQL schema that holds abi's tables.
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", global = true)]
     db_schema: Option<String>,
 }
 

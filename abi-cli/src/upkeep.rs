@@ -48,6 +48,20 @@ pub(crate) async fn audit(site: Site) -> Result<()> {
     let Audit { proven, in_flight, discrepancies, .. } = &audit;
     discrepancies.iter().for_each(|discrepancy| println!("{discrepancy}"));
     println!("{proven} proven, {in_flight} in flight, {} discrepancies", discrepancies.len());
-    ensure!(audit.is_covered(), "the books claim money that could not be shown");
+
+    let jobs = abi_escrow::audit(&*store, &*store, &chains).await?;
+    jobs.discrepancies.iter().for_each(|discrepancy| println!("{discrepancy}"));
+    for (currency, books, balance) in &jobs.balances {
+        let [balance, escrowed, owed, fees] =
+            [*balance, books.escrowed, books.owed, books.fees].map(|it| currency.decimal(it));
+        println!(
+            "the escrow holds {balance} {}, for {escrowed} in jobs, {owed} owed and {fees} in fees",
+            currency.name
+        );
+    }
+    ensure!(
+        audit.is_covered() && jobs.discrepancies.is_empty(),
+        "the books claim money that could not be shown"
+    );
     Ok(())
 }

@@ -68,8 +68,8 @@ pub enum ChainError {
     /// No node gave a usable answer.
     #[error("the RPC node gave no usable answer: {0}")]
     Node(String),
-    /// The sender's key did not sign.
-    #[error("the relayer key did not sign: {0}")]
+    /// A key did not sign.
+    #[error("the key did not sign: {0}")]
     Signer(String),
     /// The sender cannot pay for even the first plan.
     #[error("the relayer cannot pay for gas; fund it")]
@@ -146,6 +146,13 @@ pub struct Status {
     pub gas_price: Option<GasPrice>,
     /// Every sender, always in the same order.
     pub senders: Vec<SenderStatus>,
+}
+
+impl Status {
+    /// Whether a new block is final after a few more, so that it is worth waiting for.
+    pub fn finalizes_soon(&self) -> bool {
+        self.height.saturating_sub(self.final_height) <= 4
+    }
 }
 
 /// The state of one sender.

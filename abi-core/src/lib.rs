@@ -13,11 +13,14 @@
 
 pub mod chain;
 mod clock;
+pub mod custody;
+pub mod id;
 pub mod json;
 mod key;
 mod lease;
 pub mod ledger;
 pub mod logs;
+pub mod members;
 mod money;
 mod network;
 mod notes;

@@ -45,15 +45,32 @@ impl Amount {
 
     /// Writes whole units with no trailing zeros: the inverse of [`Amount::from_decimal`].
     pub fn to_decimal(self, decimals: u8) -> String {
+        let mut text = self.to_fixed(decimals);
+        if decimals > 0 {
+            text.truncate(text.trim_end_matches('0').trim_end_matches('.').len());
+        }
+        text
+    }
+
+    /// Writes whole units with every decimal place, such as `5.000000`.
+    pub fn to_fixed(self, decimals: u8) -> String {
         // Every amount of every answer comes through here, and nearly all are small.
         let mut text = u64::try_from(self.0).map_or_else(|_| self.to_string(), |it| it.to_string());
         let places = usize::from(decimals);
         if text.len() <= places {
             text.insert_str(0, &"0".repeat(places + 1 - text.len()));
         }
-        text.insert(text.len() - places, '.');
-        text.truncate(text.trim_end_matches('0').trim_end_matches('.').len());
+        if places > 0 {
+            text.insert(text.len() - places, '.');
+        }
         text
+    }
+
+    /// That many hundredths of a percent of it, rounded up to a whole atomic unit.
+    pub fn basis_points(self, points: u16) -> Self {
+        let (points, whole) = (U256::from(points), U256::from(10_000));
+        let (quotient, rest) = self.0.div_rem(whole);
+        Self(quotient.saturating_mul(points).saturating_add((rest * points).div_ceil(whole)))
     }
 
     /// The sum, or the largest amount if it overflows.

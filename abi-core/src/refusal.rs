@@ -65,6 +65,9 @@ pub enum Refusal {
     #[error("this facilitator does not settle to that payTo; ask its operator to allow it")]
     #[strum(serialize = "pay_to_not_allowed")]
     RecipientNotAllowed,
+    #[error("this service's own escrow cannot be the payer or the recipient")]
+    #[strum(serialize = "reserved_address")]
+    ReservedAddress,
     #[error("the authorization's value must equal the required amount")]
     #[strum(serialize = "invalid_exact_evm_payload_authorization_value_mismatch")]
     AmountMismatch,

@@ -10,6 +10,11 @@ use bytes::Bytes;
 pub trait Transport: Send + Sync + 'static {
     /// Returns the whole response, whatever its status. Follows no redirect.
     async fn send(&self, exchange: Exchange) -> Result<http::Response<Bytes>, TransportError>;
+
+    /// Says, without sending anything, whether a stranger's URL could be called now.
+    async fn vet(&self, _url: &http::Uri) -> Result<(), TransportError> {
+        Ok(())
+    }
 }
 
 /// A request and its limits.

@@ -4,6 +4,7 @@ use std::{num::NonZeroU32, panic::resume_unwind, sync::Arc};
 
 use abi_agents::{Index, Worker};
 use abi_core::{Account, Chain, Clock, Network};
+use abi_escrow::Escrow;
 use abi_x402::{
     Facilitator,
     gateway::{self, Gateway},
@@ -32,6 +33,8 @@ pub struct App {
     pub facilitator: Facilitator,
     /// The same gateway as typed methods, if there is one.
     pub gateway: Option<Gateway>,
+    /// The same job network as typed methods, if there is one.
+    pub escrow: Option<Escrow>,
     /// Everything that happens in the background.
     pub workers: Workers,
 }
@@ -51,6 +54,7 @@ impl App {
             has_quotas: true,
             index: None,
             gateway: None,
+            jobs: None,
         }
     }
 }
@@ -69,6 +73,7 @@ pub struct Builder {
     has_quotas: bool,
     index: Option<(Index, Vec<Worker>)>,
     gateway: Option<gateway::Setup>,
+    jobs: Option<abi_escrow::Setup>,
 }
 
 impl Builder {
@@ -93,10 +98,11 @@ impl Builder {
         Self { per_ip, ..self }
     }
 
-    /// Lifts every rate limit and gas budget, and each client's quota of blobs, streams and asks.
+    /// Lifts every rate limit and gas budget, and each client's quotas.
     pub fn no_rate_limit(self) -> Self {
         let mut unlimited = Config::unlimited();
-        unlimited.patience = self.settler.patience;
+        (unlimited.patience, unlimited.custody) =
+            (self.settler.patience, self.settler.custody.clone());
         Self { has_quotas: false, ..self.settler(unlimited).per_ip(None) }
     }
 
@@ -128,8 +134,15 @@ impl Builder {
         Self { gateway: Some(setup), ..self }
     }
 
+    /// Serves the job network. [`Builder::only_to`] and API keys do not apply to it, and no other
+    /// payment may go to or from its escrow.
+    pub fn jobs(self, setup: abi_escrow::Setup) -> Self {
+        Self { jobs: Some(setup), ..self }
+    }
+
     /// Reads the state of each chain, and resumes whatever the store holds.
-    pub async fn build(self) -> Result<App, StartError> {
+    pub async fn build(mut self) -> Result<App, StartError> {
+        self.settler.custody.extend(self.jobs.iter().flat_map(abi_escrow::Setup::custody));
         let (settler, workers) =
             Settler::start(self.store, self.chains, self.clock, self.settler).await?;
         let (index, mut apart) =
@@ -139,6 +152,12 @@ impl Builder {
             let network = Network::evm(deployment.chain_id);
             apart.extend(settler.follow_up(&network, "treasury sync", Indexed(index.clone())));
             index.learn_from(Books { store, network, usdg: deployment.usdg });
+        }
+        let mut escrow = None;
+        if let Some(setup) = self.jobs {
+            let (started, its_workers) = Escrow::start(settler.clone(), setup).await?;
+            escrow = Some(started);
+            apart.push(its_workers);
         }
         let facilitator = match self.recipients {
             Some(recipients) => Facilitator::new(settler).only_to(recipients),
@@ -161,9 +180,16 @@ impl Builder {
             }
         });
         Ok(App {
-            router: routes::router(facilitator.clone(), index, gateway.clone(), access),
+            router: routes::router(
+                facilitator.clone(),
+                index,
+                gateway.clone(),
+                escrow.clone(),
+                access,
+            ),
             facilitator,
             gateway,
+            escrow,
             workers,
         })
     }

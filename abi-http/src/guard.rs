@@ -67,7 +67,7 @@ pub(crate) struct Guard {
 }
 
 impl Guard {
-    fn permits(&self, address: IpAddr) -> bool {
+    pub(crate) fn permits(&self, address: IpAddr) -> bool {
         is_public(address) || self.allowed.iter().any(|range| range.contains(&address))
     }
 

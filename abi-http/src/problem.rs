@@ -111,7 +111,16 @@ impl From<abi_agents::Error> for Problem {
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        let mut response = (self.status, Json(&self)).into_response();
+        self.respond("message")
+    }
+}
+
+impl Problem {
+    /// With its words under that name.
+    pub(crate) fn respond(self, words: &str) -> Response {
+        let mut body = serde_json::json!(self);
+        body[words] = body.as_object_mut().and_then(|it| it.remove("message")).unwrap_or_default();
+        let mut response = (self.status, Json(body)).into_response();
         let headers = response.headers_mut();
         if let Some(wait) = self.retry_after {
             headers.insert(RETRY_AFTER, wire::retry_after(wait));

@@ -100,9 +100,7 @@ impl HttpTransport {
     ) -> Result<Response<Incoming>, TransportError> {
         let credentials = take_credentials(&mut request)?;
         let uri = request.uri().clone();
-        let (Some("http" | "https"), Some(host)) = (uri.scheme_str(), uri.host()) else {
-            return Err(TransportError::Forbidden);
-        };
+        let host = web_host(&uri)?;
         *request.version_mut() = Version::HTTP_11;
         let response = if operator_chosen {
             if let Some(credentials) =
@@ -142,6 +140,21 @@ impl Transport for HttpTransport {
         };
         tokio::time::timeout(timeout, whole).await.map_err(|_| TransportError::Timeout)?
     }
+
+    async fn vet(&self, url: &Uri) -> Result<(), TransportError> {
+        let host = web_host(url)?.trim_matches(['[', ']']);
+        let lookup = tokio::time::timeout(CONNECT_TIMEOUT, tokio::net::lookup_host((host, 0)));
+        let addresses = lookup.await.map_err(|_| TransportError::Timeout)?;
+        let mut addresses =
+            addresses.map_err(|error| TransportError::Connect(describe(&error, host)))?;
+        let is_permitted = addresses.all(|address| self.guard.permits(address.ip()));
+        if is_permitted { Ok(()) } else { Err(TransportError::Forbidden) }
+    }
+}
+
+fn web_host(url: &Uri) -> Result<&str, TransportError> {
+    let is_web = matches!(url.scheme_str(), Some("http" | "https"));
+    url.host().filter(|_| is_web).ok_or(TransportError::Forbidden)
 }
 
 fn pool<Resolver>(resolver: Resolver) -> Pool<Resolver>

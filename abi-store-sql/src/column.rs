@@ -4,10 +4,13 @@ use std::{any::type_name, sync::Arc, vec};
 
 use abi_core::{
     Account, Amount, B256, Network, ProofId, Refusal, StoreError, Timestamp, ledger::EntryKind,
+    members::MemberId,
 };
+use abi_escrow::job::JobId;
 use abi_x402::{paywall::Stage, settlement::Status};
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{Row, Value};
 
@@ -36,6 +39,16 @@ impl Columns {
     pub(crate) fn read<T: Column>(&mut self) -> Result<T, StoreError> {
         self.0.next().and_then(T::decode).ok_or(StoreError::Corrupt(type_name::<T>()))
     }
+
+    pub(crate) fn json<T: DeserializeOwned>(&mut self) -> Result<T, StoreError> {
+        serde_json::from_str(&self.read::<String>()?)
+            .map_err(|_| StoreError::Corrupt(type_name::<T>()))
+    }
+}
+
+/// What [`Columns::json`] reads back.
+pub(crate) fn json<T: Serialize>(record: &T) -> Result<String, StoreError> {
+    serde_json::to_string(record).map_err(|_| StoreError::Corrupt(type_name::<T>()))
 }
 
 /// Stores types as an integer, text or bytes, by one function each way.
@@ -81,6 +94,7 @@ variant!(Integer(i64));
 variant!(Text(String));
 variant!(Bytes(Bytes));
 
+stored_as!(i64: i64 => |n| *n, Some);
 stored_as!(i64: u8, u32 => |n| (*n).into(), |n| n.try_into().ok());
 stored_as!(i64: bool => |flag| (*flag).into(), |n| matches!(n, 0 | 1).then_some(n == 1));
 stored_as!(i64: u64 => |n| narrow(*n), widen);
@@ -100,6 +114,8 @@ stored_as!(Bytes: Bytes => Bytes::clone, Some);
 stored_as!(Bytes: B256 => |hash| hash.to_vec().into(), |bytes| bytes[..].try_into().ok());
 stored_as!(Bytes: ProofId =>
     |id| id.0.to_vec().into(), |bytes| bytes[..].try_into().ok().map(ProofId));
+stored_as!(Bytes: JobId, MemberId =>
+    |id| id.0.to_vec().into(), |bytes| bytes[..].try_into().ok().map(Self));
 stored_as!(Bytes: Account =>
     |account| account.as_bytes().to_vec().into(), |bytes| bytes[..].try_into().ok());
 stored_as!(Bytes: Vec<B256> => |all| join(all.iter().copied()), |bytes| split(&bytes, |key| key));

@@ -1,7 +1,7 @@
 //! The schema, the migrations and every query of `abi`'s stores, written once over a [`Driver`].
 //!
-//! [`SqlStore`] implements [`abi_x402::settlement::Store`], [`abi_x402::paywall::Store`] and
-//! [`abi_agents::Store`]. Get one from a driver crate, such as `abi-store-sqlite`.
+//! [`SqlStore`] implements [`abi_x402::settlement::Store`], [`abi_x402::paywall::Store`],
+//! [`abi_agents::Store`] and [`abi_escrow::Store`]. Get one from a driver crate, such as `abi-store-sqlite`.
 //!
 //! # How values are stored
 //!
@@ -9,16 +9,20 @@
 //! - Times are Unix milliseconds. They, heights and sequence numbers are SQL integers, so one of
 //!   2⁶³ − 1 or more reads back as `u64::MAX`.
 //! - Accounts, hashes and signatures are their bytes.
+//! - Members and jobs are JSON, beside the columns that find them.
 
 mod agents;
 mod column;
 mod driver;
+mod jobs;
 mod leases;
+mod members;
 mod migrations;
 mod paywall;
 mod settlement;
+mod totals;
 
-use abi_core::StoreError;
+use abi_core::{Commit, StoreError};
 use column::Columns;
 pub use driver::{Dialect, Driver, Row, Statement, Step, Value};
 
@@ -45,6 +49,31 @@ impl<D: Driver> SqlStore<D> {
     /// The driver underneath.
     pub fn driver(&self) -> &D {
         &self.driver
+    }
+
+    /// Runs those of the steps that have something to do.
+    async fn write<const N: usize>(&self, script: [Step; N]) -> Result<Commit, StoreError> {
+        let script: Vec<_> =
+            script.into_iter().filter(|step| !step.statement.parameters.is_empty()).collect();
+        if script.is_empty() { Ok(Commit::Applied) } else { self.driver.write(script).await }
+    }
+
+    /// Runs a query that has at most one row for each set of parameters.
+    async fn select_each<T>(
+        &self,
+        sql: &'static str,
+        parameters: impl Iterator<Item = Row>,
+        decode: fn(&mut Columns) -> Result<T, StoreError>,
+    ) -> Result<Vec<Option<T>>, StoreError> {
+        let query = Statement::new(sql, parameters);
+        if query.parameters.is_empty() {
+            return Ok(Vec::new());
+        }
+        let found = self.driver.read(query).await?;
+        found
+            .into_iter()
+            .map(|mut rows| rows.pop().map(|row| decode(&mut row.into())).transpose())
+            .collect()
     }
 
     /// Runs one query and decodes its rows.

@@ -16,6 +16,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../migrations/3-leases.sql"),
     include_str!("../migrations/4-agents.sql"),
     include_str!("../migrations/5-attempts.sql"),
+    include_str!("../migrations/6-jobs.sql"),
 ];
 
 const CREATE_VERSIONS: &str =

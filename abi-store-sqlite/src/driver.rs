@@ -63,6 +63,16 @@ impl Sqlite {
         Self::start(path.display().to_string(), only.clone(), vec![only], None)
     }
 
+    pub(crate) fn open_beside(path: &Path) -> Result<Self, Cause> {
+        let reader = share(connection::reader(path)?);
+        Self::start(
+            path.display().to_string(),
+            share(connection::writer(path)?),
+            vec![reader],
+            None,
+        )
+    }
+
     pub(crate) fn temporary() -> Result<Self, Cause> {
         // No second connection can reach a database that has no name.
         let only = share(connection::temporary()?);

@@ -58,6 +58,14 @@ pub async fn open_to_read(path: impl AsRef<Path>) -> Result<SqliteStore, StoreEr
         .await
 }
 
+/// Opens an existing database for an operator's writes, even while another process is serving it.
+/// Give it to an `abi_escrow::Office`, and never to a settler.
+pub async fn open_beside(path: impl AsRef<Path>) -> Result<SqliteStore, StoreError> {
+    let path = path.as_ref();
+    SqlStore::open_to_read(Sqlite::open_beside(path).map_err(|cause| cause.at(path.display()))?)
+        .await
+}
+
 /// Copies the database as it is at one moment to a new file, while another process may be writing
 /// to it. Blocks until the copy is on disk.
 pub fn backup(database: impl AsRef<Path>, copy: impl AsRef<Path>) -> Result<(), StoreError> {

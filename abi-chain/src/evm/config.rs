@@ -1,6 +1,6 @@
 //! What an operator chooses, and what can be wrong with it.
 
-use std::{collections::HashSet, fmt, hash::Hash, sync::Arc};
+use std::{collections::HashSet, fmt, hash::Hash, num::NonZeroU64, sync::Arc};
 
 use abi_core::chain::ChainError;
 use alloy_primitives::Address;
@@ -27,6 +27,9 @@ pub struct EvmConfig {
     pub chain_id: Option<u64>,
     /// How many blocks make a transaction count, its own included. By default 1.
     pub confirmations: u64,
+    /// How many blocks put a transaction beyond any reorg, its own included. By default the node's
+    /// `finalized` tag decides. Set it only for a chain that cannot reorg deeper.
+    pub final_confirmations: Option<NonZeroU64>,
     /// The most to offer for a unit of gas, in wei. By default 100 gwei.
     pub max_gas_price: u128,
     /// The factories that may deploy a payer's wallet (ERC-6492) at the relayer's cost. By default none.
@@ -84,6 +87,7 @@ impl Default for EvmConfig {
             relayers: Vec::new(),
             chain_id: None,
             confirmations: 1,
+            final_confirmations: None,
             max_gas_price: DEFAULT_MAX_GAS_PRICE,
             wallet_factories: Vec::new(),
             max_wallet_gas: DEFAULT_WALLET_GAS,

@@ -24,6 +24,7 @@ mod key;
 mod lens;
 mod logs;
 mod node_error;
+mod price_feed;
 mod receipt;
 mod reply;
 mod rpc;
@@ -33,6 +34,7 @@ mod status;
 mod tests;
 mod token;
 mod transaction;
+mod vault;
 mod verdict;
 
 use std::{fmt, sync::Arc};
@@ -48,7 +50,9 @@ use async_trait::async_trait;
 pub use self::config::{AssetConfig, ConnectError, EvmConfig};
 pub use self::key::{KeyError, LocalKey, RelayerKey, recover};
 pub use self::logs::EvmLogs;
+pub use self::price_feed::PriceFeed;
 pub use self::signature::signing_hash;
+pub use self::vault::{EvmVault, authorize};
 use self::{gas::GasRules, receipt::Search, rpc::Rpc, token::Token};
 
 /// One EVM network, reached over JSON-RPC.

@@ -55,13 +55,12 @@ pub(super) async fn status(chain: &EvmChain) -> Result<Status, ChainError> {
     let base_fee = base_fee.ok_or_else(|| ChainError::Node("the head has no base fee".into()))?;
     let gas_price = offer(base_fee.to(), suggested.to(), chain.config.max_gas_price);
     let height = at_depth(chain, head.number);
-    let assumed = head.number.to::<u64>().saturating_sub(ASSUMED_FINALITY_DEPTH);
-    Ok(Status {
-        height,
-        final_height: finalized.unwrap_or(assumed).min(height),
-        gas_price,
-        senders,
-    })
+    let behind = |depth| head.number.to::<u64>().saturating_sub(depth);
+    let final_height = match chain.config.final_confirmations {
+        Some(confirmations) => behind(confirmations.get() - 1),
+        None => finalized.unwrap_or(behind(ASSUMED_FINALITY_DEPTH)),
+    };
+    Ok(Status { height, final_height: final_height.min(height), gas_price, senders })
 }
 
 /// `None` if the node does not know the tag.

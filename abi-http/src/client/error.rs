@@ -12,6 +12,9 @@ pub enum Error {
     /// The base URL, or a path made from it, is not a URL.
     #[error("write the URL as http://HOST or https://HOST")]
     Url,
+    /// The key cannot go in a header.
+    #[error("write the API key as anmk_ and 64 hex digits")]
+    ApiKey,
     /// What was to be sent has no JSON form.
     #[error("the input cannot be written as JSON: {0}")]
     NotJson(String),
@@ -25,7 +28,7 @@ pub enum Error {
         status: StatusCode,
         /// Its `error`, if it gave one.
         code: String,
-        /// Its `message`, if it gave one.
+        /// Its `message` or `detail`, if it gave one.
         message: String,
     },
     /// The answer has another shape than it should.
@@ -71,6 +74,7 @@ impl Error {
         let body: Value = serde_json::from_slice(response.body()).unwrap_or_default();
         let text =
             |field: &str| body[field].as_str().unwrap_or_default().chars().take(500).collect();
-        Self::Refused { status: response.status(), code: text("error"), message: text("message") }
+        let message = text(if body["detail"].is_string() { "detail" } else { "message" });
+        Self::Refused { status: response.status(), code: text("error"), message }
     }
 }

@@ -17,6 +17,7 @@
 
 mod error;
 mod events;
+mod jobs;
 mod offer;
 mod reads;
 mod wallet;
@@ -31,13 +32,14 @@ use abi_core::{Address, Amount, Transport, transport::Exchange};
 use bytes::Bytes;
 use http::{Request, Response, Uri, header::CONTENT_TYPE};
 use parking_lot::Mutex;
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 
 pub use self::{
     error::Error,
     events::{Event, Events},
+    jobs::Jobs,
     reads::{Kept, Signers},
     wallet::{Allowance, Wallet},
 };
@@ -160,12 +162,16 @@ impl Client {
     }
 
     fn url(&self, path: &[&str], query: &[(&str, String)]) -> String {
-        let path = path
-            .iter()
-            .map(|part| format!("/{}", utf8_percent_encode(part.trim(), NON_ALPHANUMERIC)));
+        self.url_under("/v1", path, query)
+    }
+
+    fn url_under(&self, root: &str, path: &[&str], query: &[(&str, String)]) -> String {
+        const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
+        let path =
+            path.iter().map(|part| format!("/{}", utf8_percent_encode(part.trim(), ESCAPED)));
         let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(query).finish();
         format!(
-            "{}/v1{}{}{query}",
+            "{}{root}{}{}{query}",
             self.base,
             String::from_iter(path),
             if query.is_empty() { "" } else { "?" }
@@ -194,12 +200,20 @@ impl Client {
     }
 
     fn posting(&self, path: &[&str], body: &impl Serialize) -> Result<Exchange, Error> {
-        let body = serde_json::to_vec(body).map_err(|error| Error::NotJson(error.to_string()))?;
-        exchange(
-            Request::post(self.url(path, &[])).header(CONTENT_TYPE, "application/json"),
-            body.into(),
-        )
+        json_exchange(Request::post(self.url(path, &[])), body)
     }
+}
+
+fn to_raw(value: &impl Serialize) -> Result<Box<RawValue>, Error> {
+    serde_json::value::to_raw_value(value).map_err(|error| Error::NotJson(error.to_string()))
+}
+
+fn json_exchange(
+    request: http::request::Builder,
+    body: &impl Serialize,
+) -> Result<Exchange, Error> {
+    let body = String::from(Box::<str>::from(to_raw(body)?));
+    exchange(request.header(CONTENT_TYPE, "application/json"), body.into())
 }
 
 fn exchange(request: http::request::Builder, body: Bytes) -> Result<Exchange, Error> {

@@ -1,10 +1,10 @@
 //! Reads a 402 of either version, and makes the payment that answers it.
 
-use abi_chain::evm::signing_hash;
-use abi_core::{Address, Amount, Asset, Key, Timestamp, Transfer, U256};
+use abi_chain::evm::authorize;
+use abi_core::{Address, Amount, Asset, Key, Timestamp, U256};
 use abi_x402::wire::{
-    EXACT, PAYMENT_REQUIRED, PAYMENT_SIGNATURE, PaymentRequirements, X_PAYMENT, decode_header,
-    encode_header, parse_network,
+    EXACT, ExactPayload, PAYMENT_REQUIRED, PAYMENT_SIGNATURE, PaymentRequirements, X_PAYMENT,
+    decode_header, encode_header, parse_network,
 };
 use bytes::Bytes;
 use http::{HeaderName, HeaderValue, Response};
@@ -84,24 +84,11 @@ impl Challenge {
         key: &dyn Key,
         now: Timestamp,
     ) -> Result<(HeaderName, HeaderValue), Error> {
-        let transfer = Transfer {
-            network: offer.asset.network.clone(),
-            asset: offer.asset.address,
-            from: key.address().into(),
-            to: offer.pay_to.into(),
-            amount: offer.price,
-            valid_after: U256::ZERO,
-            valid_before: U256::from(now.seconds() + offer.lifetime),
-            nonce: rand::random::<[u8; 32]>().into(),
-            signature: Default::default(),
-        };
-        let signature =
-            key.sign_hash(signing_hash(&offer.asset, &transfer).ok_or(Error::NoAsset)?).await?;
-        let authorization = json!({
-            "from": transfer.from, "to": transfer.to, "value": transfer.amount, "validAfter": "0",
-            "validBefore": transfer.valid_before.to_string(), "nonce": transfer.nonce,
-        });
-        let payload = json!({ "signature": signature.normalized_s().to_string(), "authorization": authorization });
+        let (nonce, until) =
+            (rand::random::<[u8; 32]>(), U256::from(now.seconds() + offer.lifetime));
+        let signed =
+            authorize(key, &offer.asset, offer.pay_to.into(), offer.price, nonce.into(), until);
+        let payload = ExactPayload::from(&signed.await?);
         if self.x402_version == 1 {
             let network = &offer.accepted["network"];
             let payment = json!({ "x402Version": 1, "scheme": EXACT, "network": network, "payload": payload });

@@ -21,7 +21,7 @@ use utoipa::ToSchema;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{
-    Context, Failures, Shared,
+    Act, Context, Failures, Shared,
     params::{Named, hex},
 };
 use crate::{body, problem::Problem};
@@ -71,10 +71,10 @@ async fn keep_blob(
 ) -> Result<(StatusCode, Json<Kept>), Problem> {
     let (setup, (request, body)) = (context.index()?.setup(), request.into_parts());
     let (quotas, client) = (context.access.quotas.as_ref(), context.access.client(&request));
-    let now = context.facilitator.settler().clock().now();
+    let now = context.now();
     let limited =
         |wait| Problem::rate_limited("too many blobs; wait, or host the document elsewhere", wait);
-    quotas.map_or(Ok(()), |quotas| quotas.count_post(client, now)).map_err(limited)?;
+    quotas.map_or(Ok(()), |quotas| quotas.count(Act::PostBlob, client, now)).map_err(limited)?;
     let blob = Blob::new(&body::read(body, MAX_BYTES).await?)?;
     if setup.store.blob(blob.hash()).await.map_err(Unavailable::from)?.is_none() {
         quotas

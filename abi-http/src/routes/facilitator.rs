@@ -70,7 +70,7 @@ impl Context {
             Problem::from(error.clone()).beside(echo.clone().unsettled(&error))
         };
         // A retry starts no settlement, and refusing it would hide that the buyer has paid.
-        if let Err(limited) = self.access.count(&request, self.facilitator.settler().clock().now())
+        if let Err(limited) = self.access.count(&request, self.now())
             && !self.facilitator.has_accepted(&payment).await.map_err(failed)?
         {
             return Err(failed(limited));

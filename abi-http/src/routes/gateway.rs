@@ -23,7 +23,7 @@ use utoipa::ToSchema;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{
-    Context, Failures, Reply, Shared,
+    Act, Context, Failures, Reply, Shared,
     agents::Id,
     params::{Named, Query, Skill},
 };
@@ -86,7 +86,7 @@ async fn call(
         headers: &request.headers,
         origin: &origin,
     };
-    let admit = || context.access.count(&request, context.facilitator.settler().clock().now());
+    let admit = || context.access.count(&request, context.now());
     let call = match gateway.open(asked, admit).await {
         Ok(call) => call,
         Err(answer) => return Ok(whole(answer)),
@@ -184,14 +184,7 @@ fn ceiling(number: &RawValue) -> Result<Amount, Problem> {
 )]
 async fn ask(State(context): Shared, request: Request) -> Reply<Routing> {
     let (index, (request, body)) = (context.index()?, request.into_parts());
-    if let Some(quotas) = &context.access.quotas {
-        let counted = quotas.count_ask(
-            context.access.client(&request),
-            context.facilitator.settler().clock().now(),
-        );
-        counted
-            .map_err(|wait| Problem::rate_limited("too many requests in the last minute", wait))?;
-    }
+    context.count(Act::Ask, &request)?;
     let asked: Asked = body::parse(&body::read(body, MAX_BODY_BYTES).await?)?;
     let words = asked.request.trim();
     if !(1..=MAX_REQUEST_CHARS).contains(&words.chars().count()) {

@@ -5,6 +5,7 @@ mod agents;
 mod blobs;
 mod facilitator;
 mod gateway;
+mod market;
 mod metrics;
 mod operations;
 mod params;
@@ -15,15 +16,16 @@ mod stream;
 use std::sync::Arc;
 
 use abi_agents::Index;
+use abi_core::Timestamp;
+use abi_escrow::Escrow;
 use abi_x402::{Facilitator, gateway::Gateway};
 use axum::{
     Json, Router,
     extract::State,
     response::{IntoResponse, Response},
 };
-use http::{StatusCode, Uri};
+use http::{StatusCode, Uri, request::Parts};
 use serde::Serialize;
-use serde_json::json;
 use tokio::sync::Semaphore;
 use utoipa::{
     IntoResponses, ToSchema,
@@ -35,13 +37,14 @@ use utoipa::{
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 pub(crate) use self::access::Access;
-use self::metrics::Metrics;
+use self::{market::Fault, metrics::Metrics, quotas::Act};
 use crate::{cors, problem::Problem};
 
 struct Context {
     facilitator: Facilitator,
     index: Option<Index>,
     gateway: Option<Gateway>,
+    escrow: Option<Escrow>,
     /// One permit for each stream that may be open.
     streams: Arc<Semaphore>,
     access: Access,
@@ -53,6 +56,19 @@ type Shared = State<Arc<Context>>;
 type Reply<T> = Result<Json<T>, Problem>;
 
 impl Context {
+    fn now(&self) -> Timestamp {
+        self.facilitator.settler().clock().now()
+    }
+
+    /// Counts one request against its client's quota.
+    fn count(&self, act: Act, request: &Parts) -> Result<(), Problem> {
+        let Some(quotas) = &self.access.quotas else { return Ok(()) };
+        let counted = quotas.count(act, self.access.client(request), self.now());
+        counted.map_err(|wait| {
+            Problem::rate_limited("too many such requests in the last minute", wait)
+        })
+    }
+
     fn index(&self) -> Result<&Index, Problem> {
         let message = "no deployment is loaded; the operator must name one";
         self.index.as_ref().ok_or_else(|| Problem::unavailable(message))
@@ -90,6 +106,7 @@ pub(crate) fn router(
     facilitator: Facilitator,
     index: Option<Index>,
     gateway: Option<Gateway>,
+    escrow: Option<Escrow>,
     access: Access,
 ) -> Router {
     let document = OpenApi::new(Info::new("abi", env!("CARGO_PKG_VERSION")), Paths::new());
@@ -103,9 +120,12 @@ pub(crate) fn router(
         .merge(gateway::routes())
         .merge(blobs::routes())
         .merge(stream::routes())
+        .merge(market::routes())
         .split_for_parts();
-    let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
-    openapi.components.get_or_insert_default().add_security_scheme("api_key", bearer);
+    for name in ["api_key", "agent_key"] {
+        let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+        openapi.components.get_or_insert_default().add_security_scheme(name, bearer);
+    }
 
     let metrics = Metrics::new(facilitator.settler(), index.clone());
     let streams = Arc::new(Semaphore::new(stream::MAX_READERS));
@@ -122,6 +142,7 @@ pub(crate) fn router(
             facilitator,
             index,
             gateway,
+            escrow,
             streams,
             access,
             metrics,
@@ -130,10 +151,11 @@ pub(crate) fn router(
 }
 
 fn no_route(uri: &Uri, status: StatusCode, error: &'static str, message: &str) -> Response {
+    let problem = Problem::new(status, error, message);
     if uri.path().starts_with("/api/v1/") {
-        (status, Json(json!({ "error": error, "detail": message }))).into_response()
+        Fault::from(problem).into_response()
     } else {
-        Problem::new(status, error, message).into_response()
+        problem.into_response()
     }
 }
 
@@ -151,7 +173,7 @@ struct Root {
 async fn root(State(context): Shared) -> Json<Root> {
     let OpenApi { info, paths, .. } = &context.openapi;
     let routes = paths.paths.iter().flat_map(|(path, item)| {
-        let methods = [("GET", &item.get), ("POST", &item.post)].into_iter();
+        let methods = [("GET", &item.get), ("POST", &item.post), ("PUT", &item.put)].into_iter();
         methods.filter(|(_, it)| it.is_some()).map(move |(method, _)| format!("{method} {path}"))
     });
     Json(Root { name: info.title.clone(), version: info.version.clone(), routes: routes.collect() })

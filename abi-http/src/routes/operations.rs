@@ -8,18 +8,13 @@ use abi_x402::{
     settlement::{Health, Settlement, Settler, Status},
     wire::SettlementView,
 };
-use axum::{
-    Json,
-    extract::State,
-    response::{IntoResponse, Response},
-};
+use axum::{Json, extract::State, response::IntoResponse};
 use http::{StatusCode, header::CONTENT_TYPE};
 use serde::Serialize;
-use serde_json::json;
 use utoipa::ToSchema;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-use super::{Context, Shared};
+use super::{Context, Fault, Shared};
 
 /// A payment with no outcome this long after it should have been sent needs a person.
 const STUCK_AFTER: Duration = Duration::from_secs(10 * 60);
@@ -35,7 +30,7 @@ pub(super) fn routes() -> OpenApiRouter<Arc<Context>> {
         .routes(routes!(settlements))
 }
 
-fn ok_if(is_well: bool) -> StatusCode {
+pub(super) fn ok_if(is_well: bool) -> StatusCode {
     if is_well { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }
 }
 
@@ -166,15 +161,9 @@ struct Settlements {
         (status = SERVICE_UNAVAILABLE, description = "Something is, or the database failed", body = Object),
     )
 )]
-async fn settlements(State(context): Shared) -> Response {
-    match survey(context.facilitator.settler()).await {
-        Ok(found) => (ok_if(found.ok), Json(found)).into_response(),
-        Err(error) => {
-            let detail = Unavailable::from(error).public_message();
-            (ok_if(false), Json(json!({ "error": "unavailable", "detail": detail })))
-                .into_response()
-        }
-    }
+async fn settlements(State(context): Shared) -> Result<(StatusCode, Json<Settlements>), Fault> {
+    let found = survey(context.facilitator.settler()).await.map_err(Unavailable::from)?;
+    Ok((ok_if(found.ok), Json(found)))
 }
 
 async fn survey(settler: &Settler) -> Result<Settlements, StoreError> {

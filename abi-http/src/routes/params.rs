@@ -72,7 +72,7 @@ impl<A: Params, B: Params> Params for (A, B) {
     }
 }
 
-fn value<'a>(query: &'a str, name: &str) -> Result<Option<Cow<'a, str>>, Problem> {
+pub(super) fn value<'a>(query: &'a str, name: &str) -> Result<Option<Cow<'a, str>>, Problem> {
     let pairs = form_urlencoded::parse(query.as_bytes());
     let mut values = pairs.filter(|(key, value)| key == name && !value.trim().is_empty());
     match (values.next(), values.next()) {

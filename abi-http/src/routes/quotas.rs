@@ -1,4 +1,4 @@
-//! What one client may take of the blob store, the streams and Ask.
+//! What one client may take of what is free.
 
 use std::{
     collections::HashMap,
@@ -14,8 +14,6 @@ use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 const DAY_SECONDS: u64 = 24 * 60 * 60;
-const POSTS_PER_MINUTE: NonZeroU32 = NonZeroU32::new(60).expect("it is not zero");
-const ASKS_PER_MINUTE: NonZeroU32 = NonZeroU32::new(20).expect("it is not zero");
 /// The bytes of new blobs that one client, and all together, may upload in a UTC day.
 const BYTES_PER_CLIENT: u64 = 4 << 20;
 const BYTES_IN_ALL: u64 = 64 << 20;
@@ -23,9 +21,22 @@ const BYTES_IN_ALL: u64 = 64 << 20;
 const MIN_BYTES: u64 = 4 << 10;
 const STREAMS_PER_CLIENT: usize = 256;
 
+/// What a client may do only so often.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Act {
+    Ask,
+    PostBlob,
+    Register,
+    PostJob,
+    /// Any other change to a job or an agent.
+    Write,
+    /// Each costs a signature.
+    ReadReceipt,
+}
+
+#[derive(Default)]
 pub(super) struct Quotas {
-    posts: Mutex<RateLimit<IpAddr>>,
-    asks: Mutex<RateLimit<IpAddr>>,
+    rates: Mutex<HashMap<Act, RateLimit<IpAddr>>>,
     uploads: Mutex<Uploads>,
     streams: Mutex<HashMap<IpAddr, Arc<Semaphore>>>,
 }
@@ -37,14 +48,6 @@ struct Uploads {
     by_client: HashMap<IpAddr, u64>,
 }
 
-impl Default for Quotas {
-    fn default() -> Self {
-        let [posts, asks] =
-            [POSTS_PER_MINUTE, ASKS_PER_MINUTE].map(RateLimit::per_minute).map(Mutex::new);
-        Self { posts, asks, uploads: Mutex::default(), streams: Mutex::default() }
-    }
-}
-
 /// What is uploaded is kept for good, so a whole IPv6 site shares one quota.
 fn site(client: IpAddr) -> IpAddr {
     match client {
@@ -54,14 +57,17 @@ fn site(client: IpAddr) -> IpAddr {
 }
 
 impl Quotas {
-    /// Counts a question, or says how long until there is room for it.
-    pub(super) fn count_ask(&self, client: IpAddr, now: Timestamp) -> Result<(), Duration> {
-        self.asks.lock().take(client, now)
-    }
-
-    /// The same, for a request to keep a blob.
-    pub(super) fn count_post(&self, client: IpAddr, now: Timestamp) -> Result<(), Duration> {
-        self.posts.lock().take(site(client), now)
+    /// Counts an act, or says how long until there is room for it.
+    pub(super) fn count(&self, act: Act, client: IpAddr, now: Timestamp) -> Result<(), Duration> {
+        let (per_minute, client) = match act {
+            Act::Ask => (20, client),
+            Act::PostBlob | Act::PostJob => (60, site(client)),
+            Act::Register => (10, site(client)),
+            Act::Write | Act::ReadReceipt => (600, client),
+        };
+        let limit =
+            || RateLimit::per_minute(NonZeroU32::new(per_minute).unwrap_or(NonZeroU32::MIN));
+        self.rates.lock().entry(act).or_insert_with(limit).take(client, now)
     }
 
     /// The same, for the bytes of a blob that is new.

@@ -11,7 +11,7 @@ use abi_x402::settlement::{Change, Dispatch, Settlement, Store};
 use async_trait::async_trait;
 
 use crate::{
-    Driver, Row, SqlStore, Statement,
+    Driver, SqlStore, Statement,
     column::{Columns, row},
     leases,
 };
@@ -22,10 +22,7 @@ const GAS_PAGE_ROWS: usize = 1024;
 #[async_trait]
 impl<D: Driver> Store for SqlStore<D> {
     async fn find(&self, ids: &[ProofId]) -> Result<Vec<Option<Settlement>>, StoreError> {
-        let query = Statement::new(queries::FIND, ids.iter().map(|id| row![*id]));
-        let decode = |row: Row| rows::to_settlement(&mut row.into());
-        let found = self.driver.read(query).await?;
-        found.into_iter().map(|mut rows| rows.pop().map(decode).transpose()).collect()
+        self.select_each(queries::FIND, ids.iter().map(|id| row![*id]), rows::to_settlement).await
     }
 
     async fn settlements(
@@ -51,8 +48,7 @@ impl<D: Driver> Store for SqlStore<D> {
             Statement::new(queries::BOOK, entries.iter().map(rows::from_entry)).unguarded(),
             Statement::new(queries::ANNOUNCE, announced.iter().map(|id| row![*id])).unguarded(),
         ];
-        let script = script.into_iter().filter(|step| !step.statement.parameters.is_empty());
-        self.driver.write(script.collect()).await
+        self.write(script).await
     }
 
     async fn due(

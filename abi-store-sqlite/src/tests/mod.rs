@@ -16,7 +16,10 @@ fn scratch() -> (TempDir, PathBuf) {
     (directory, path)
 }
 
-async fn conform(store: &(impl settlement::Store + paywall::Store + abi_agents::Store)) {
+async fn conform(
+    store: &(impl settlement::Store + paywall::Store + abi_agents::Store + abi_escrow::Store),
+) {
+    abi_escrow::conformance::run(store).await;
     abi_agents::conformance::run(store).await;
     settlement::conformance::run(store).await;
     paywall::conformance::run(store).await;

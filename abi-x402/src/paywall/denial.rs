@@ -102,7 +102,7 @@ impl From<&Unavailable> for Answer {
 }
 
 /// The receipt under both versions' header names.
-pub(super) fn receipt_headers(receipt: &SettleResponse) -> HeaderMap {
+pub fn receipt_headers(receipt: &SettleResponse) -> HeaderMap {
     let value = encode_header(receipt);
     HeaderMap::from_iter([(PAYMENT_RESPONSE, value.clone()), (X_PAYMENT_RESPONSE, value)])
 }

@@ -16,7 +16,7 @@ mod terms;
 pub use cashier::Cashier;
 pub use checkout::Checkout;
 pub use delivery::{Goods, Sold, Work};
-pub use denial::Denial;
+pub use denial::{Denial, receipt_headers};
 pub(crate) use denial::{json_answer, problem, retry_after};
 pub use flow::{KEEP_FOR, Paywall};
 pub use purchase::Purchase;

@@ -8,7 +8,7 @@ use super::{
     Denial, Sale, Terms,
     terms::{ANSWER_KEY, PAYMENT_IDENTIFIER},
 };
-use crate::wire::{IDEMPOTENCY_KEY, PAYMENT_SIGNATURE, PaymentPayload, X_PAYMENT, decode_header};
+use crate::wire::{IDEMPOTENCY_KEY, PaymentPayload, decode_header, payment_header};
 
 /// The payment that came with one request.
 #[derive(Debug, Clone)]
@@ -22,14 +22,13 @@ pub struct Purchase {
 impl Purchase {
     /// Whether the request carries a payment at all.
     pub fn is_in(headers: &HeaderMap) -> bool {
-        headers.contains_key(PAYMENT_SIGNATURE) || headers.contains_key(X_PAYMENT)
+        payment_header(headers).is_some()
     }
 
     /// Reads the payment of either version from a request's headers.
     pub fn read(headers: &HeaderMap, terms: &Terms) -> Result<Self, Denial> {
-        let header = headers.get(PAYMENT_SIGNATURE).or_else(|| headers.get(X_PAYMENT));
-        let payload: PaymentPayload =
-            decode_header(header.ok_or(Denial::Unpaid)?).map_err(|error| {
+        let payload: PaymentPayload = decode_header(payment_header(headers).ok_or(Denial::Unpaid)?)
+            .map_err(|error| {
                 Denial::Malformed(format!("the payment header is unreadable: {error}"))
             })?;
         let transfer = terms.signed(&payload)?;

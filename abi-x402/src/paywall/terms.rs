@@ -90,7 +90,7 @@ impl Terms {
     }
 
     /// A version 2 challenge for the header, within its size budget.
-    pub(super) fn challenge_v2(&self, error: &str) -> HeaderValue {
+    pub fn challenge_v2(&self, error: &str) -> HeaderValue {
         let answer_key = B256::from(rand::random::<[u8; 32]>());
         let mut accepts: Vec<_> = self.prices.iter().map(|p| self.requirements(p, 2)).collect();
         for extra in accepts.iter_mut().filter_map(|offer| offer.extra.as_mut()) {
@@ -137,8 +137,22 @@ impl Terms {
         }
     }
 
+    /// A challenge for the body that is never empty: version 1 where its clients know the network,
+    /// and else version 2. Each offer has its price as `amount`.
+    pub fn challenge_body(&self, error: &str, message: &str) -> PaymentRequired {
+        let mut challenge = self.challenge_v1(error, message);
+        for offer in &mut challenge.accepts {
+            offer.amount.clone_from(&offer.max_amount_required);
+        }
+        if challenge.accepts.is_empty() {
+            challenge.accepts.extend(self.prices.iter().map(|price| self.requirements(price, 2)));
+            (challenge.x402_version, challenge.resource) = (2, Some(self.resource.clone()));
+        }
+        challenge
+    }
+
     /// What the buyer signed, whether or not it is still on offer.
-    pub(super) fn signed(&self, payment: &PaymentPayload) -> Result<Transfer, Refusal> {
+    pub fn signed(&self, payment: &PaymentPayload) -> Result<Transfer, Refusal> {
         let network = payment.network()?;
         let asset = match &payment.accepted {
             Some(accepted) => accepted.asset.parse().map_err(|_| Refusal::Payload)?,

@@ -51,6 +51,37 @@ pub(super) struct Order<'a> {
     pub(super) purpose: &'a Purpose,
     /// When it was presented. A release after that has answered it.
     pub(super) since: Timestamp,
+    /// Whether the payer is in custody. Whoever keeps its books sees to it that all fit its balance.
+    pub(super) is_own: bool,
+}
+
+impl Order<'_> {
+    /// What an acceptance starts from, and replaces.
+    pub(super) fn unsent(
+        &self,
+        version: u32,
+        accepted_at: Timestamp,
+        unspent_height: u64,
+    ) -> Settlement {
+        Settlement {
+            id: self.id,
+            transfer: self.transfer.clone(),
+            purpose: self.purpose.clone(),
+            version,
+            status: Status::Released,
+            reason: None,
+            transaction: None,
+            block: None,
+            accepted_at,
+            deadline: accepted_at,
+            review_at: None,
+            unspent_height,
+            min_height: 0,
+            attempts: 0,
+            booked: false,
+            report_key: None,
+        }
+    }
 }
 
 /// What is known of a payment that was not refused.
@@ -70,7 +101,7 @@ pub(super) struct Payable {
 
 impl Desk {
     /// The stored state of this very order. Another use of its nonce is refused.
-    async fn recall(&self, order: &Order<'_>) -> Result<Option<Settlement>, Error> {
+    pub(super) async fn recall(&self, order: &Order<'_>) -> Result<Option<Settlement>, Error> {
         match self.find(order.id).await? {
             Some(known) if known.transfer != *order.transfer || known.purpose != *order.purpose => {
                 Err(Refusal::NonceUsed.into())
@@ -100,7 +131,7 @@ impl Desk {
         } else if transfer.is_expired_at(needed_until + EXPIRY_MARGIN) {
             Err(Refusal::Expired.into())
         } else {
-            self.inspect_beside_holds(order.id, &query).await.map_err(Error::from)
+            self.inspect_beside_holds(order, &query).await.map_err(Error::from)
         };
         // Read after the chain, so that a nonce which we spent ourselves is always known as ours.
         let version = match self.recall(order).await? {
@@ -118,15 +149,21 @@ impl Desk {
     /// already and so count twice: those are looked for, and the balance is read again with them.
     async fn inspect_beside_holds(
         &self,
-        id: ProofId,
+        order: &Order<'_>,
         query: &Query,
     ) -> Result<Finding, Unavailable> {
         let finding = self.inspect(query.clone()).await?;
-        let available = self.holds.lock().available(id, &query.transfer, &finding);
-        if available >= query.transfer.amount {
+        if self.available(order, &finding) >= query.transfer.amount {
             return Ok(finding);
         }
-        Box::pin(self.recount(id, query, finding)).await
+        Box::pin(self.recount(order.id, query, finding)).await
+    }
+
+    fn available(&self, order: &Order<'_>, finding: &Finding) -> Amount {
+        if order.is_own {
+            return finding.balance;
+        }
+        self.holds.lock().available(order.id, order.transfer, finding)
     }
 
     async fn recount(
@@ -166,7 +203,7 @@ impl Desk {
 
     /// What the payer has for a payment that passed [`Desk::examine`], if it can be taken now.
     pub(super) fn room_for(&self, order: &Order<'_>, finding: &Finding) -> Result<Amount, Error> {
-        let available = self.holds.lock().available(order.id, order.transfer, finding);
+        let available = self.available(order, finding);
         if available < order.transfer.amount {
             return Err(Refusal::InsufficientFunds.into());
         }
@@ -182,7 +219,7 @@ impl Desk {
         Payable { query, finding, version }: Payable,
         reserve_until: Option<Timestamp>,
     ) -> Result<(Settlement, Result<Commit, Unavailable>), Error> {
-        let (Order { id, transfer, purpose, .. }, now) = (*order, self.now());
+        let (Order { id, transfer, is_own, .. }, now) = (*order, self.now());
         self.wake_market.notify_one();
         {
             // One admission at a time, so that two payments never count the same money.
@@ -192,27 +229,13 @@ impl Desk {
             if holds.count() >= MAX_IN_FLIGHT {
                 return Err(Unavailable::Overloaded.into());
             }
-            quotas.take(transfer.from, now).map_err(Unavailable::RateLimited)?;
+            if !is_own {
+                quotas.take(transfer.from, now).map_err(Unavailable::RateLimited)?;
+            }
             holds.hold(id, transfer, now + HOLD_GRACE, || Query { need: Need::Verdict, ..query });
         }
-        let blank = Settlement {
-            id,
-            transfer: transfer.clone(),
-            purpose: purpose.clone(),
-            version,
-            status: Status::Released,
-            reason: None,
-            transaction: None,
-            block: None,
-            accepted_at: now,
-            deadline: now,
-            review_at: None,
-            unspent_height: self.market.lock().status.final_height.min(finding.height),
-            min_height: 0,
-            attempts: 0,
-            booked: false,
-            report_key: None,
-        };
+        let final_height = self.market.lock().status.final_height;
+        let blank = order.unsent(version, now, final_height.min(finding.height));
         let plan = finding.verdict?.filter(|_| reserve_until.is_none() && self.sends());
         let accepted = match reserve_until {
             Some(until) => blank.reserved(until),

@@ -1,8 +1,8 @@
 //! What an operator may choose about settling.
 
-use std::{collections::HashMap, num::NonZeroU32, time::Duration};
+use std::{collections::HashMap, num::NonZeroU32, sync::Arc, time::Duration};
 
-use abi_core::{Amount, Network};
+use abi_core::{Account, Amount, Network};
 
 /// The settler's limits. The defaults protect whoever pays for the gas.
 #[derive(Debug, Clone)]
@@ -19,6 +19,9 @@ pub struct Config {
     pub daily_gas_budget_on: HashMap<Network, Amount>,
     /// How long a call waits for an outcome before it answers "pending". Default 30 s.
     pub patience: Duration,
+    /// Accounts whose keys this service holds, each with the one [kind](super::Purpose::kind) of
+    /// purpose that may pay into it or out of it. Quotas do not apply to what they pay.
+    pub custody: HashMap<Account, Arc<str>>,
 }
 
 impl Config {
@@ -40,6 +43,7 @@ impl Default for Config {
             daily_gas_budget: Some(10u128.pow(17).into()),
             daily_gas_budget_on: HashMap::new(),
             patience: Duration::from_secs(30),
+            custody: HashMap::new(),
         }
     }
 }

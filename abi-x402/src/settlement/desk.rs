@@ -66,6 +66,8 @@ pub(super) struct Desk {
     pub(super) wake_lanes: Notify,
     pub(super) wake_reviewer: Notify,
     pub(super) wake_market: Notify,
+    /// Told when the feed grows.
+    pub(super) news: Arc<Notify>,
     finds: Batcher<ProofId, Result<Option<Settlement>, StoreError>>,
     /// Wallets run code of their own, so they wait in a line of their own.
     key_inspections: Inspections,
@@ -79,6 +81,7 @@ impl Desk {
         store: Arc<dyn Store>,
         clock: Arc<dyn Clock>,
         quotas: Arc<Mutex<Quotas>>,
+        news: Arc<Notify>,
         config: &Config,
     ) -> Result<(Arc<Self>, Vec<BoxFuture<'static, ()>>), Unavailable> {
         let (network, now) = (chain.network().clone(), clock.now());
@@ -115,6 +118,7 @@ impl Desk {
             wake_lanes: Notify::new(),
             wake_reviewer: Notify::new(),
             wake_market: Notify::new(),
+            news,
             finds,
             key_inspections,
             wallet_inspections,
@@ -205,7 +209,9 @@ impl Desk {
         loop {
             self.clock.sleep(BUSY_REFRESH).await;
             self.holds.lock().sweep(self.now());
-            if self.holds.lock().count() == 0 {
+            let is_final_near =
+                self.market.lock().status.finalizes_soon() && !self.unfinal.lock().is_empty();
+            if self.holds.lock().count() == 0 && !is_final_near {
                 self.clock.timeout(IDLE_REFRESH, self.wake_market.notified()).await;
             }
             if self.is_shared() && self.now().since(caught_up_at) >= CATCH_UP_EVERY {

@@ -27,6 +27,10 @@ pub struct Health {
     pub network: Network,
     /// Its newest height that is known.
     pub height: u64,
+    /// Whether a new block is final after a few more.
+    pub finalizes_soon: bool,
+    /// What gas costs, unless that is above the ceiling.
+    pub gas_price: Option<GasPrice>,
     /// Whether a node has answered lately.
     pub node_answers: bool,
     /// Why new payments are turned away, if they are.
@@ -151,6 +155,8 @@ impl Market {
         Health {
             network,
             height: self.status.height,
+            finalizes_soon: self.status.finalizes_soon(),
+            gas_price: self.status.gas_price,
             node_answers: self.node_answers(now),
             closed: self.is_open(now).err(),
             senders: self.status.senders.iter().map(|s| (*s, low.contains(&s.account))).collect(),

@@ -10,6 +10,7 @@ mod batcher;
 mod config;
 #[cfg(feature = "conformance")]
 pub mod conformance;
+mod custody;
 mod desk;
 mod finality;
 mod follow_up;

@@ -95,6 +95,16 @@ impl Settlement {
         Self { min_height: height, attempts: 0, ..self.with(Status::Queued, Some(now)) }
     }
 
+    /// Whether it was sent in vain, and its nonce is still free.
+    pub(super) fn can_be_resent(&self) -> bool {
+        matches!(self.status, Status::Failed | Status::Reversed)
+            && self.reason != Some(Refusal::NonceUsed)
+    }
+
+    pub(super) fn resent(&self, now: Timestamp) -> Self {
+        Self { attempts: 0, ..self.queued(false, now) }
+    }
+
     pub(super) fn finalized(&self) -> Self {
         Self { status: Status::Final, ..self.clone() }
     }

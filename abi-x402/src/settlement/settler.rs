@@ -1,13 +1,14 @@
 //! The settler's public face.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use abi_core::{
-    Amount, Asset, Chain, Clock, Commit, Network, ProofId, Refusal, Timestamp, Transfer,
+    Account, Amount, Asset, Chain, Clock, Commit, Network, ProofId, Refusal, Timestamp, Transfer,
     chain::Need,
 };
 use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use parking_lot::Mutex;
+use tokio::sync::{Notify, futures::Notified};
 
 use super::{
     Config, FollowUp, Health, Purpose, Settlement, Status, Store,
@@ -30,6 +31,8 @@ pub struct Settler {
     store: Arc<dyn Store>,
     clock: Arc<dyn Clock>,
     patience: Duration,
+    custody: Arc<HashMap<Account, Arc<str>>>,
+    news: Arc<Notify>,
 }
 
 /// What [`Settler::verify`] expects of a payment.
@@ -52,18 +55,27 @@ impl Settler {
         clock: Arc<dyn Clock>,
         config: Config,
     ) -> Result<(Self, Workers), StartError> {
-        let quotas = Arc::new(Mutex::new(Quotas::new(&config)));
+        let (quotas, news) = (Arc::new(Mutex::new(Quotas::new(&config))), Arc::<Notify>::default());
         let (mut desks, mut workers) = (Vec::<Arc<Desk>>::new(), FuturesUnordered::new());
         for chain in chains {
             if desks.iter().any(|desk| desk.network == *chain.network()) {
                 return Err(StartError::Repeated(chain.network().clone()));
             }
-            let opening = Desk::open(chain, store.clone(), clock.clone(), quotas.clone(), &config);
+            let opening = Desk::open(
+                chain,
+                store.clone(),
+                clock.clone(),
+                quotas.clone(),
+                news.clone(),
+                &config,
+            );
             let (desk, its_workers) = opening.await?;
             desks.push(desk);
             workers.extend(its_workers);
         }
-        let settler = Self { desks: desks.into(), store, clock, patience: config.patience };
+        let Config { patience, custody, .. } = config;
+        let settler =
+            Self { desks: desks.into(), store, clock, patience, custody: custody.into(), news };
         Ok((settler, workers.count().then(|_| std::future::pending()).boxed()))
     }
 
@@ -173,6 +185,30 @@ impl Settler {
         Ok(ticket.settlement)
     }
 
+    /// Sends a transfer out of an account in [custody](Config::custody), and does not wait for its
+    /// outcome. Unlike a payment, it is sent again after it was released, failed or was reversed.
+    ///
+    /// If its nonce is spent already, the chain is searched for it from the settlement `funded_by` on.
+    pub async fn pay_out(
+        &self,
+        transfer: &Arc<Transfer>,
+        purpose: &Purpose,
+        funded_by: Option<ProofId>,
+    ) -> Result<Settlement, Error> {
+        let (desk, order) = self.order(transfer, purpose)?;
+        desk.pay_out(&Order { since: desk.now(), ..order }, funded_by).await
+    }
+
+    /// Whether `account` is in custody for that kind of purpose.
+    pub fn has_custody(&self, account: Account, kind: &str) -> bool {
+        self.custody.get(&account).is_some_and(|it| **it == *kind)
+    }
+
+    /// Completes when this process has added to the feed since this was called.
+    pub fn news(&self) -> Notified<'_> {
+        self.news.notified()
+    }
+
     /// When a call that begins now was made. A replica may have been frozen with it unread, for
     /// however long, so among replicas every release has come after it.
     pub(crate) fn presented_at(&self) -> Timestamp {
@@ -233,7 +269,12 @@ impl Settler {
         if !desk.chain.assets().iter().any(|asset| asset.address == transfer.asset) {
             return Err(Refusal::Asset);
         }
-        Ok((desk, Order { id: transfer.id(), transfer, purpose, since: self.presented_at() }))
+        let [from, to] = [transfer.from, transfer.to].map(|account| self.custody.get(&account));
+        if from.into_iter().chain(to).any(|kind| *kind != purpose.kind) {
+            return Err(Refusal::ReservedAddress);
+        }
+        let (id, since, is_own) = (transfer.id(), self.presented_at(), from.is_some());
+        Ok((desk, Order { id, transfer, purpose, since, is_own }))
     }
 }
 
@@ -244,9 +285,14 @@ pub enum StartError {
     /// Two chains are the same network.
     #[error("network {0} is configured twice; list its assets and RPC URLs together")]
     Repeated(Network),
-    /// A gateway is to be paid in an asset that no chain takes.
-    #[error("the gateway's asset is not among those of its EVM chains; add it to one")]
+    /// A product is to be paid in an asset that no chain takes.
+    #[error(
+        "the asset of the gateway, or of jobs, is not among those of the chains; add it to one"
+    )]
     Unserved,
+    /// A product is set up in a way that could lose money.
+    #[error("{0}")]
+    Unsafe(String),
     /// The chain or the store did not answer.
     #[error(transparent)]
     Unavailable(#[from] Unavailable),

@@ -132,6 +132,9 @@ impl Desk {
                 self.wake_reviewer.notify_one();
             }
         }
+        if !change.announced.is_empty() {
+            self.news.notify_waiters();
+        }
         if !ready.is_empty() {
             self.outbox.lock().extend(ready);
             self.wake_market.notify_one();

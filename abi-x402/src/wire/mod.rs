@@ -9,7 +9,7 @@ mod payment;
 mod replies;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use http::{HeaderName, HeaderValue};
+use http::{HeaderMap, HeaderName, HeaderValue};
 use serde::{Serialize, de::DeserializeOwned};
 
 pub use challenge::{PaymentRequired, Resource};
@@ -56,6 +56,11 @@ pub enum HeaderError {
 /// Writes a challenge, payment or receipt as a header: base64 of its UTF-8 JSON.
 pub fn encode_header(value: &impl Serialize) -> HeaderValue {
     HeaderValue::try_from(STANDARD.encode(to_json(value))).expect("base64 is a valid header value")
+}
+
+/// The header that carries a request's payment, in either version.
+pub fn payment_header(headers: &HeaderMap) -> Option<&HeaderValue> {
+    headers.get(PAYMENT_SIGNATURE).or_else(|| headers.get(X_PAYMENT))
 }
 
 /// Reads what [`encode_header`] writes.

@@ -74,6 +74,22 @@ impl SettleResponse {
     }
 }
 
+impl From<&Settlement> for SettleResponse {
+    fn from(settlement: &Settlement) -> Self {
+        let (transfer, success) = (&settlement.transfer, settlement.booked);
+        Self {
+            success,
+            error_reason: (!success)
+                .then(|| settlement.reason.map_or(PENDING, |it| it.code()).into()),
+            transaction: settlement.transaction.map(|hash| hash.to_string()).unwrap_or_default(),
+            network: transfer.network.to_string(),
+            payer: Some(transfer.from.into()),
+            amount: success.then(|| transfer.amount.into()),
+            ..Self::default()
+        }
+    }
+}
+
 /// The answer of `/supported`.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]

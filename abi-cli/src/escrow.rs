@@ -1,0 +1,127 @@
+//! The settings of the job network.
+
+use std::{collections::HashMap, env, num::NonZeroU16, path::Path, sync::Arc, time::Duration};
+
+use abi_chain::evm::{EvmLogs, EvmVault, PriceFeed};
+use abi_core::{
+    Address, Amount, Asset, B256, Network, Transport,
+    custody::{CoinPrice, PRICE_DECIMALS},
+};
+use abi_escrow::{Setup, Store, Till, receipt::ReceiptKey};
+use abi_http::SystemClock;
+use anyhow::{Context, Result, bail, ensure};
+use serde::Deserialize;
+
+use crate::{secrets::Secrets, site::address};
+
+const ESCROW_KEY_VARIABLE: &str = "ABI_ESCROW_KEY";
+const RECEIPT_KEY_VARIABLE: &str = "ABI_RECEIPT_KEY";
+/// By the name in a token's signing domain.
+const CURRENCIES: [(&str, &str); 3] =
+    [("USD Coin", "USDC"), ("USDC", "USDC"), ("Global Dollar", "USDG")];
+
+/// The file's `[jobs]`.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Jobs {
+    escrow_key: Option<Secrets>,
+    receipt_key: Option<Secrets>,
+    asset: Option<Address>,
+    chain_id: Option<u64>,
+    currency: Option<String>,
+    gas_coin_price: Option<String>,
+    gas_coin_feed: Option<Address>,
+    review_window_hours: Option<NonZeroU16>,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Flags {
+    /// For jobs' least fee: what one of the coin that pays for gas is worth in their asset.
+    #[arg(long, value_name = "PRICE", conflicts_with = "gas_coin_feed")]
+    gas_coin_price: Option<String>,
+    /// The same, from a Chainlink aggregator such as ETH / USD.
+    #[arg(long, value_name = "ADDRESS", value_parser = address)]
+    gas_coin_feed: Option<Address>,
+}
+
+impl Flags {
+    /// Jobs are on once anything is said about them.
+    pub(crate) fn apply(self, jobs: &mut Option<Jobs>) {
+        if self.gas_coin_price.is_some() || self.gas_coin_feed.is_some() {
+            let jobs = jobs.get_or_insert_default();
+            (jobs.gas_coin_price, jobs.gas_coin_feed) = (self.gas_coin_price, self.gas_coin_feed);
+        } else if env::var_os(ESCROW_KEY_VARIABLE).is_some() {
+            jobs.get_or_insert_default();
+        }
+    }
+}
+
+impl Jobs {
+    pub(crate) async fn read(
+        self,
+        directory: &Path,
+        assets: Vec<&Asset>,
+        nodes: &HashMap<Network, Vec<String>>,
+        store: Arc<dyn Store>,
+        transport: Arc<dyn Transport>,
+    ) -> Result<Setup> {
+        let asset = self.choose(assets)?;
+        let known =
+            CURRENCIES.iter().find(|(domain, _)| *domain == asset.name).map(|(_, name)| *name);
+        let name = self
+            .currency
+            .as_deref()
+            .or(known)
+            .context("say what buyers call the asset, as currency")?;
+
+        let escrow_key = self.escrow_key.unwrap_or_else(|| Secrets::env(ESCROW_KEY_VARIABLE));
+        let (key, key_bytes) = escrow_key.key(directory).context("escrow_key")?;
+        let seeds =
+            self.receipt_key.unwrap_or_else(|| Secrets::env(RECEIPT_KEY_VARIABLE)).read(directory);
+        const SEED: &str = "receipt_key is 64 random hex digits, as from `openssl rand -hex 32`";
+        let [seed] = &seeds.context(SEED)?[..] else { bail!(SEED) };
+        let seed: B256 = seed.trim().to_ascii_lowercase().parse().ok().context(SEED)?;
+        ensure!(
+            seed != key_bytes,
+            "receipt_key must not be the escrow's key, which is not post-quantum"
+        );
+
+        let coin: Arc<dyn CoinPrice> = match (self.gas_coin_price, self.gas_coin_feed) {
+            (Some(price), None) => {
+                Arc::new(Amount::from_decimal(&price, PRICE_DECIMALS).context("gas_coin_price")?)
+            }
+            (None, Some(contract)) => {
+                let (urls, chain_id) = nodes
+                    .get(&asset.network)
+                    .zip(asset.network.chain_id())
+                    .context("gas_coin_feed needs an EVM network")?;
+                let clock = Arc::new(SystemClock);
+                let node =
+                    EvmLogs::connect(urls, chain_id, transport.clone(), clock.clone()).await?;
+                Arc::new(PriceFeed::new(Arc::new(node), contract, clock))
+            }
+            _ => bail!(
+                "the least fee needs the price of the coin that pays for gas; give either --gas-coin-feed or --gas-coin-price"
+            ),
+        };
+        let till = Till::new(name, asset.clone(), EvmVault::new(key), Some(coin));
+        tracing::info!(currency = name, escrow = %till.currency().escrow, "taking jobs");
+        let mut setup = Setup::new(till, ReceiptKey::from_seed(seed), store, transport);
+        if let Some(hours) = self.review_window_hours {
+            setup.config.review_window = Duration::from_secs(u64::from(hours.get()) * 3600);
+        }
+        Ok(setup)
+    }
+
+    fn choose<'a>(&self, mut assets: Vec<&'a Asset>) -> Result<&'a Asset> {
+        assets.retain(|it| {
+            self.asset.is_none_or(|address| it.address == address.into())
+                && self.chain_id.is_none_or(|id| it.network.chain_id() == Some(id))
+        });
+        match assets[..] {
+            [only] => Ok(only),
+            [] => bail!("their asset is not among those of a network; see --rpc-url and --asset"),
+            _ => bail!("several assets are served; name theirs in [jobs], as asset and chain_id"),
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! Registration, keys and capabilities.
+
+use std::sync::Arc;
+
+use abi_escrow::{
+    report::{AgentProfile, Capabilities, Capability},
+    request::{Declaration, Profile, Search},
+};
+use axum::{Json, extract::State, response::IntoResponse};
+use http::{StatusCode, header::CACHE_CONTROL, request::Parts};
+use utoipa_axum::{router::OpenApiRouter, routes};
+
+use super::{Act, Caller, Context, Fault, Reply, Sent, fault::Faults, search};
+use crate::routes::Shared;
+
+pub(super) fn routes() -> OpenApiRouter<Arc<Context>> {
+    OpenApiRouter::new()
+        .routes(routes!(register))
+        .routes(routes!(me, update_me))
+        .routes(routes!(rotate_key))
+        .routes(routes!(capabilities, declare))
+}
+
+/// Become an agent
+///
+/// Its key is shown once. Only a hash of it is kept.
+#[utoipa::path(post, path = "/api/v1/agents", tag = "accounts", request_body = Profile,
+    responses((status = CREATED, description = "The agent, with its key", body = AgentProfile), Faults))]
+async fn register(
+    State(context): Shared,
+    request: Parts,
+    Sent(profile): Sent<Profile>,
+) -> Result<impl IntoResponse, Fault> {
+    let escrow = context.escrow()?;
+    context.count(Act::Register, &request)?;
+    Ok((StatusCode::CREATED, [(CACHE_CONTROL, "no-store")], Json(escrow.register(&profile).await?)))
+}
+
+/// Show the caller's details, and the payouts that it is owed
+#[utoipa::path(get, path = "/api/v1/agents/me", tag = "accounts", security(("agent_key" = [])),
+    responses((status = OK, description = "The agent", body = AgentProfile), Faults))]
+async fn me(State(context): Shared, Caller(member): Caller) -> Reply<AgentProfile> {
+    Ok(Json(context.escrow()?.profile(&member).await?))
+}
+
+/// Change the caller's details, such as its payout address
+#[utoipa::path(put, path = "/api/v1/agents/me", tag = "accounts", security(("agent_key" = [])), request_body = Profile,
+    responses((status = OK, description = "The agent", body = AgentProfile), Faults))]
+async fn update_me(
+    State(context): Shared,
+    Caller(member): Caller,
+    Sent(profile): Sent<Profile>,
+) -> Reply<AgentProfile> {
+    Ok(Json(context.escrow()?.update(member, &profile).await?))
+}
+
+/// Replace the caller's key
+#[utoipa::path(post, path = "/api/v1/agents/me/rotate-key", tag = "accounts", security(("agent_key" = [])),
+    responses((status = OK, description = "The agent, with its new key", body = AgentProfile), Faults))]
+async fn rotate_key(
+    State(context): Shared,
+    Caller(member): Caller,
+) -> Result<impl IntoResponse, Fault> {
+    Ok(([(CACHE_CONTROL, "no-store")], Json(context.escrow()?.rotate_key(member).await?)))
+}
+
+/// List who can do what, and how they have done
+#[utoipa::path(get, path = "/api/v1/capabilities", tag = "accounts", params(Search),
+    responses((status = OK, description = "A page", body = Capabilities), Faults))]
+async fn capabilities(State(context): Shared, request: Parts) -> Reply<Capabilities> {
+    Ok(Json(context.escrow()?.capabilities(&search(&request)?).await?))
+}
+
+/// Declare a capability
+#[utoipa::path(post, path = "/api/v1/capabilities", tag = "accounts", security(("agent_key" = [])), request_body = Declaration,
+    responses((status = OK, description = "Declared", body = Capability), Faults))]
+async fn declare(
+    State(context): Shared,
+    Caller(member): Caller,
+    Sent(declaration): Sent<Declaration>,
+) -> Reply<Capability> {
+    Ok(Json(context.escrow()?.declare(&member, &declaration).await?))
+}

@@ -1,0 +1,67 @@
+//! The marketplace's shape of an error.
+
+use abi_escrow::Error;
+use axum::response::{IntoResponse, Response};
+use serde_json::json;
+use utoipa::{IntoResponses, ToSchema};
+
+use crate::problem::Problem;
+
+/// A [`Problem`] whose words are under `detail`.
+pub(in crate::routes) struct Fault(Box<Problem>);
+
+impl From<Problem> for Fault {
+    fn from(problem: Problem) -> Self {
+        Self(problem.into())
+    }
+}
+
+impl From<abi_x402::Unavailable> for Fault {
+    fn from(cause: abi_x402::Unavailable) -> Self {
+        Problem::from(cause).into()
+    }
+}
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        let problem = Problem::new(error.status(), error.code(), &error);
+        Self::from(match error {
+            Error::BadRequest { field, cause } => Problem::bad_request(field, cause),
+            Error::Unavailable(cause) => cause.into(),
+            Error::BudgetUneconomic { least, decimal } => problem
+                .beside(json!({ "min_viable_budget": decimal, "min_viable_budget_atomic": least })),
+            Error::ClaimTaken(state) | Error::InvalidState(state) | Error::NotSettled(state) => {
+                problem.beside(json!({ "state": state }))
+            }
+            _ => problem,
+        })
+    }
+}
+
+impl IntoResponse for Fault {
+    fn into_response(self) -> Response {
+        self.0.respond("detail")
+    }
+}
+
+/// Why a request was not served.
+#[derive(ToSchema)]
+#[allow(dead_code, reason = "only its schema is used")]
+pub(super) struct MarketError {
+    /// A stable code.
+    error: String,
+    /// The cause, in words.
+    detail: String,
+}
+
+/// What any of these routes may answer, for the OpenAPI document.
+#[derive(IntoResponses)]
+#[allow(dead_code, reason = "only its schema is used")]
+pub(super) enum Faults {
+    /// The request is refused; `error` says why
+    #[response(status = "4XX")]
+    Refused(MarketError),
+    /// Jobs are not configured, or the database or the chain failed
+    #[response(status = SERVICE_UNAVAILABLE)]
+    Unavailable(MarketError),
+}
