@@ -12,7 +12,7 @@ use anyhow::{Context, Result};
 
 use crate::{
     api::{one_line, print_text},
-    site::{Books, address},
+    site::Books,
 };
 
 const LISTED: usize = 1000;
@@ -41,10 +41,15 @@ enum Command {
         #[command(subcommand)]
         decision: Decision,
     },
+    /// Stop counting a job's stuck payouts against /jobs/health. They stay owed, and are still tried.
+    Mute {
+        /// The job's id.
+        job: JobId,
+    },
     /// Take earned fees out of the escrow.
     Withdraw {
         /// Where they go.
-        #[arg(long, value_name = "ADDRESS", value_parser = address)]
+        #[arg(long, value_name = "ADDRESS", value_parser = abi_core::recipient)]
         to: Address,
         /// In whole units [default: all].
         #[arg(long)]
@@ -98,6 +103,7 @@ pub(crate) async fn run(Options { command, books }: Options) -> Result<()> {
             };
             line(&office.resolve(job, resolution).await?)
         }
+        Command::Mute { job } => line(&office.mute(job).await?),
         Command::Withdraw { to, amount, currency } => {
             let currency = office.currency(currency.as_deref()).await?;
             let amount = amount

@@ -1,4 +1,4 @@
-//! One spelling for each JSON value, so that it can be hashed or signed.
+//! Strangers' JSON: reading it, and one spelling for each value, so that it can be hashed or signed.
 
 use std::fmt;
 
@@ -6,6 +6,8 @@ use serde::{Deserialize, Deserializer, de};
 use serde_json::value::RawValue;
 
 const MAX_DEPTH: usize = 32;
+/// `serde_json` takes an object with such a key for other JSON in a string, with no limit on its depth.
+const RESERVED: &str = "$serde_json::private::";
 
 /// Why some bytes have no canonical form.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -31,6 +33,26 @@ impl From<serde_json::Error> for JsonError {
     }
 }
 
+/// Like `serde_json::from_slice`, but what is read is what was written, and its depth is limited.
+pub fn parse<'a, T: Deserialize<'a>>(json: &'a [u8]) -> serde_json::Result<T> {
+    let is_reserved = |text: &[u8]| {
+        matches!(text.first(), Some(b'$' | b'\\'))
+            && serde_json::from_slice::<String>(&[b"\"", text, b"\""].concat())
+                .is_ok_and(|key| key.starts_with(RESERVED))
+    };
+    let mut before = &[][..];
+    for text in json.split(|byte| *byte == b'"') {
+        if before.len() > RESERVED.len()
+            && text.trim_ascii_start().starts_with(b":")
+            && is_reserved(before)
+        {
+            return Err(de::Error::custom(format_args!("a key begins with {RESERVED}; rename it")));
+        }
+        before = text;
+    }
+    serde_json::from_slice(json)
+}
+
 /// The form of RFC 8785, except that a number written as an integer keeps all its digits.
 ///
 /// ```
@@ -41,7 +63,7 @@ impl From<serde_json::Error> for JsonError {
 pub fn canonical(json: &[u8]) -> Result<String, JsonError> {
     let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
     let mut out = String::with_capacity(json.len());
-    write(serde_json::from_slice(json)?, 0, &mut out)?;
+    write(parse(json)?, 0, &mut out)?;
     Ok(out)
 }
 
@@ -125,6 +147,18 @@ mod tests {
     fn keys_sort_by_utf_16_and_only_what_must_be_is_escaped() {
         let json = "\u{feff}{\"\\uff21\": \"\\u00e9\\/\\u001F\\u000a\",\r\n \"\\ud83d\\ude00\": null, \"\": {}}\n";
         assert_eq!(spelled(json).unwrap(), "{\"\":{},\"😀\":null,\"Ａ\":\"é/\\u001f\\n\"}");
+    }
+
+    #[test]
+    fn a_key_that_would_unwrap_a_string_is_refused_in_any_spelling() {
+        for key in ["$serde_json::private::RawValue", "\\u0024serde_json::private::Raw\\u0056alue"]
+        {
+            let json = format!(r#"[{{"a": 1, "{key}" : "[1]"}}]"#);
+            assert!(
+                parse::<serde_json::Value>(json.as_bytes()).is_err() && spelled(&json).is_err()
+            );
+            assert!(spelled(&format!(r#"["{key}", "{{\"{key}\": 1}}", {{"$ref": 1}}]"#)).is_ok());
+        }
     }
 
     #[test]

@@ -36,7 +36,7 @@ pub use clock::{Clock, Timestamp};
 pub use key::Key;
 pub use lease::{Lease, Leases};
 pub use money::{Amount, AmountError};
-pub use network::{Account, AccountError, Asset, Network};
+pub use network::{Account, AccountError, Asset, Network, recipient};
 pub use notes::Notes;
 pub use refusal::Refusal;
 pub use store::{Commit, StoreError};

@@ -52,6 +52,21 @@ pub enum Account {
 #[error("write an address as 0x and 40 hex digits")]
 pub struct AccountError;
 
+/// Reads an address that money is to be sent to. In mixed case it must have its checksum, since that
+/// is there to catch a typing mistake.
+pub fn recipient(text: &str) -> Result<Address, &'static str> {
+    let (digits, wrong) = (
+        text.trim().trim_start_matches("0X").trim_start_matches("0x"),
+        "write an address as 0x and 40 hex digits",
+    );
+    let address: Address = digits.parse().map_err(|_| wrong)?;
+    let is_mixed = digits.contains(char::is_uppercase) && digits.contains(char::is_lowercase);
+    if is_mixed && address.to_string()[2..] != *digits {
+        return Err("its upper and lower case do not fit its checksum; copy the address again");
+    }
+    Ok(address)
+}
+
 impl Account {
     /// The 20 or 32 bytes that [`Account::try_from`] reads back.
     pub fn as_bytes(&self) -> &[u8] {

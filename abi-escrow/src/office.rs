@@ -52,8 +52,17 @@ impl Office {
 
     /// Decides a dispute. A job whose funding was reversed can be written off with a refund.
     pub async fn resolve(&self, id: JobId, resolution: Resolution) -> Result<Job, Error> {
-        let step =
-            Step { command: &Command::Resolve(resolution), documents: &[], runs_errands: false };
+        self.order(id, Command::Resolve(resolution)).await
+    }
+
+    /// Stops counting a job as stuck for payouts that nobody can help, such as a refund to a frozen
+    /// address. They stay owed, and are still tried.
+    pub async fn mute(&self, id: JobId) -> Result<Job, Error> {
+        self.order(id, Command::Mute).await
+    }
+
+    async fn order(&self, id: JobId, command: Command) -> Result<Job, Error> {
+        let step = Step { command: &command, documents: &[], runs_errands: false };
         Ok(self.advance(self.job(id).await?, step).await?.0)
     }
 

@@ -7,10 +7,10 @@ const MAX_SUBSCHEMAS: usize = 1000;
 const MAX_DEPTH: usize = 16;
 /// How many subschemas may apply to any one value of an output.
 const MAX_BREADTH: usize = 64;
-/// The bytes of `enum` or `const` that count as one subschema.
-const CONSTANT_BYTES: usize = 256;
-/// Explaining why no branch fits keeps an error for each wrong value in each branch.
-const MAX_EXPLAINED_BYTES: usize = 16 * 1024;
+/// The bytes of `enum`, `const` or `required` that count as one subschema.
+const CONSTANT_BYTES: usize = 64;
+/// Explaining why no branch fits keeps errors for each value and each subschema that applies to it.
+const MAX_EXPLAINED: usize = 8 * 1024;
 
 const ASSERTIONS: &[&str] = &[
     "type",
@@ -23,10 +23,10 @@ const ASSERTIONS: &[&str] = &[
     "maxLength",
     "minItems",
     "maxItems",
-    "uniqueItems",
     "minProperties",
     "maxProperties",
 ];
+const SETS_TYPE: &[&str] = &["type", "enum", "const", "allOf", "anyOf", "oneOf"];
 const ANNOTATIONS: &[&str] = &[
     "$schema",
     "$comment",
@@ -45,7 +45,8 @@ const ANNOTATIONS: &[&str] = &[
 /// A schema that is within the limits.
 pub(crate) struct Schema {
     validator: jsonschema::Validator,
-    has_branches: bool,
+    /// The most values in an output whose failure is explained.
+    explained_values: usize,
 }
 
 struct Walk<'a> {
@@ -57,21 +58,30 @@ struct Walk<'a> {
 impl Schema {
     pub(crate) fn new(schema: &Value) -> Result<Self, String> {
         let mut walk = Walk { root: schema, subschemas: 0, has_branches: false };
-        if walk.breadth(schema, 0)? > MAX_BREADTH {
+        let breadth = walk.breadth(schema, 0)?;
+        if breadth > MAX_BREADTH {
             return Err("it checks one value against too many branches or constants".into());
         }
         let options = jsonschema::draft202012::options().should_validate_formats(false);
-        let validator = options.build(&walk.expanded(schema));
+        let mut expanded = walk.expanded(schema);
+        // `required` and `properties` alone would pass any output that is not an object.
+        if let Value::Object(root) = &mut expanded
+            && root.keys().all(|it| !SETS_TYPE.contains(&it.as_str()))
+        {
+            root.insert("type".into(), "object".into());
+        }
+        let validator = options.build(&expanded);
         let validator = validator.map_err(|error| format!("it is not a JSON Schema: {error}"))?;
-        Ok(Self { validator, has_branches: walk.has_branches })
+        let explained_values = if walk.has_branches { MAX_EXPLAINED / breadth } else { usize::MAX };
+        Ok(Self { validator, explained_values })
     }
 
-    /// Says what is wrong with `output`, whose JSON has that many bytes.
-    pub(crate) fn check(&self, output: &Value, bytes: usize) -> Result<(), String> {
+    /// Says what is wrong with `output`, which has at most that many values.
+    pub(crate) fn check(&self, output: &Value, values: usize) -> Result<(), String> {
         if self.validator.is_valid(output) {
             return Ok(());
         }
-        let is_cheap = !self.has_branches || bytes <= MAX_EXPLAINED_BYTES;
+        let is_cheap = values <= self.explained_values;
         Err(match is_cheap.then(|| self.validator.validate(output)) {
             Some(Err(error)) => format!("output{}: {}", error.instance_path(), error.masked()),
             _ => "the output does not fit the schema".into(),
@@ -95,7 +105,7 @@ impl<'a> Walk<'a> {
                 subschemas.into_iter().map(|it| self.breadth(it, depth + 1)).collect()
             };
             match &**keyword {
-                "enum" | "const" => here += value.to_string().len() / CONSTANT_BYTES,
+                "enum" | "const" | "required" => here += value.to_string().len() / CONSTANT_BYTES,
                 "allOf" | "anyOf" | "oneOf" | "not" => {
                     here += breadths(inside(keyword, value))?.iter().sum::<usize>()
                 }
@@ -182,6 +192,7 @@ mod tests {
         assert!(why.starts_with("output/scores/1: ") && why.contains("maximum of 10"), "{why}");
         assert!(schema.check(&json!({}), 0).unwrap_err().contains("\"scores\" is a required"));
         assert!(schema.check(&json!({ "scores": [], "$ref": 2 }), 0).is_err());
+        assert!(schema.check(&json!(0), 0).unwrap_err().contains("not of type \"object\""));
     }
 
     #[test]
@@ -196,7 +207,12 @@ mod tests {
         doubling.push(json!({}));
         assert!(refusal(json!({ "$defs": doubling, "$ref": "#/$defs/0" })).contains("subschemas"));
         assert!(refusal(json!({ "items": { "anyOf": vec![json!({}); 64] } })).contains("too many"));
-        for keyword in ["pattern", "$dynamicRef", "$id", "unevaluatedItems", "min", "requried"] {
+        assert!(
+            refusal(json!({ "items": { "required": vec!["name"; 700] } })).contains("too many")
+        );
+        for keyword in
+            ["pattern", "uniqueItems", "$dynamicRef", "$id", "unevaluatedItems", "min", "requried"]
+        {
             assert!(refusal(json!({ "not": { keyword: "a" } })).starts_with(keyword));
         }
         assert!(refusal(json!({ "type": "text" })).contains("not a JSON Schema"));

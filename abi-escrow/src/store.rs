@@ -1,7 +1,7 @@
 //! What the escrow keeps.
 
 use abi_core::{
-    Account, Amount, B256, Bytes, Commit, StoreError, Timestamp,
+    Account, Amount, B256, Bytes, Commit, Refusal, StoreError, Timestamp,
     members::{self, MemberId},
 };
 use async_trait::async_trait;
@@ -75,7 +75,7 @@ pub trait Store: members::Store {
         tallies: &[Tally],
     ) -> Result<Commit, StoreError>;
 
-    /// The withdrawals that are not final, by currency and number.
+    /// The withdrawals that [are open](Withdrawal::is_open), by currency and number.
     async fn open_withdrawals(&self) -> Result<Vec<Withdrawal>, StoreError>;
 
     /// Stores it, in place of any with the same name.
@@ -196,4 +196,11 @@ pub struct Withdrawal {
     pub standing: Standing,
     /// What last kept it back, and when to try again.
     pub trouble: Option<(Trouble, Timestamp)>,
+}
+
+impl Withdrawal {
+    /// Whether it may still have to be sent. Its nonce is spent only by its own transfer.
+    pub fn is_open(&self) -> bool {
+        !self.standing.is_final() && self.standing != Standing::Unpaid(Refusal::NonceUsed)
+    }
 }

@@ -65,7 +65,8 @@ impl Verification {
     pub(crate) fn check(&self, output: &Output) -> Result<(), String> {
         let parsed = || serde_json::from_str::<Value>(&output.json).map_err(|it| it.to_string());
         let checked = match self {
-            Self::Schema { schema } => Schema::new(schema)?.check(&parsed()?, output.json.len()),
+            Self::Schema { schema } => Schema::new(schema)?
+                .check(&parsed()?, output.json.matches([',', '[', '{']).count() + 1),
             Self::Hash { sha256 } if *sha256 != output.sha256 => {
                 Err("the SHA-256 of the output's canonical JSON is not the buyer's".into())
             }

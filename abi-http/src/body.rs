@@ -36,7 +36,11 @@ pub(crate) async fn read(body: Body, max_bytes: usize) -> Result<Bytes, Problem>
 }
 
 pub(crate) fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T, Problem> {
-    serde_json::from_slice(json).map_err(|error| {
+    abi_core::json::parse(json).map_err(|error| {
+        // Only an error with a position comes from text that is safe to read again.
+        if error.line() == 0 {
+            return Problem::bad_request("body", error);
+        }
         // Tracking the path costs time, so only a body that has failed is read that way.
         let tracked = &mut serde_json::Deserializer::from_slice(json);
         match serde_path_to_error::deserialize::<_, T>(tracked) {

@@ -11,6 +11,7 @@ mod binary;
 mod facilitator;
 mod field_reports;
 mod gateway;
+mod jobs;
 mod limits;
 mod operations;
 mod paywall;

@@ -17,13 +17,18 @@ async fn the_openapi_document_lists_each_route_that_answers_and_has_no_loose_ref
         assert!(reply.json.pointer(pointer).is_some(), "{pointer}");
     }
     let routes = rig.get("/").await.json["routes"].clone();
-    assert_eq!(routes.as_array().unwrap().len(), 36);
+    assert_eq!(routes.as_array().unwrap().len(), 61);
     for route in routes.as_array().unwrap().iter().filter_map(Value::as_str) {
         let (method, path) = route.split_once(' ').unwrap();
         let status =
             rig.get(&path.replace(['{', '}'], "")).method(method.parse().unwrap()).await.status;
         let documented = &reply.json["paths"][path][method.to_lowercase()]["responses"];
-        assert!(status != 404 && documented[status.to_string()].is_object(), "{route}: {status}");
+        let described = [status.to_string(), format!("{}XX", status / 100)]
+            .map(|it| documented[it].is_object());
+        assert!(
+            (status != 404 || path.starts_with("/api/v1/jobs/{id}")) && described.contains(&true),
+            "{route}: {status}"
+        );
     }
 }
 

@@ -87,7 +87,7 @@ impl Model {
             return Err(format!("HTTP {}", reply.status()));
         }
         let reply: Value =
-            serde_json::from_slice(reply.body()).map_err(|_| "the reply is not JSON")?;
+            abi_core::json::parse(reply.body()).map_err(|_| "the reply is not JSON")?;
         let mut blocks = reply["content"].as_array().into_iter().flatten();
         let chosen = blocks
             .find(|block| block["type"] == "tool_use")

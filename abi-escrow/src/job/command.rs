@@ -32,6 +32,8 @@ pub enum Command {
     NoVerdict(String),
     /// The operator decides.
     Resolve(Resolution),
+    /// The operator knows of the payouts that are stuck.
+    Mute,
     /// The settler tells of a transfer into or out of the job.
     Saw(Sighting),
     /// A payout could not be sent.

@@ -251,10 +251,8 @@ impl Job {
 
     /// Why an operator should look at it.
     pub fn attention(&self) -> Option<Attention> {
-        let is_blocked =
-            |it: &Payout| it.trouble.as_ref().is_some_and(|it| *it != Trouble::NoAddress);
         match self.state() {
-            state if state == State::Reversed || self.unpaid().any(is_blocked) => {
+            state if state == State::Reversed || self.unpaid().any(Payout::is_stuck) => {
                 Some(Attention::Stuck)
             }
             State::Disputed => Some(Attention::Disputed),

@@ -71,13 +71,23 @@ pub struct Sighting {
     pub to: Account,
     pub nonce: B256,
     pub standing: Standing,
+    pub is_reversed: bool,
 }
 
 impl From<&Settlement> for Sighting {
     fn from(settlement: &Settlement) -> Self {
         let (transfer, standing) = (&settlement.transfer, settlement.into());
         let (from, to, nonce) = (transfer.from, transfer.to, transfer.nonce);
-        Self { proof: settlement.id, version: settlement.version, from, to, nonce, standing }
+        let is_reversed = settlement.status == Status::Reversed;
+        Self {
+            proof: settlement.id,
+            version: settlement.version,
+            from,
+            to,
+            nonce,
+            standing,
+            is_reversed,
+        }
     }
 }
 
@@ -134,6 +144,8 @@ pub struct Payout {
     pub standing: Standing,
     /// What last kept it back, until it is paid.
     pub trouble: Option<Trouble>,
+    /// Whether the operator knows of that.
+    pub is_muted: bool,
     /// Since when it could have been sent.
     pub since: Timestamp,
     /// How often it has been tried, and when to try next.
@@ -168,6 +180,10 @@ pub enum Errand {
 }
 
 impl Payout {
+    pub(super) fn is_stuck(&self) -> bool {
+        matches!(self.trouble, Some(Trouble::Blocked(_))) && !self.is_muted
+    }
+
     pub(super) fn awaits_worker(&self) -> bool {
         self.share.party == Party::Worker && self.trouble.is_some()
     }
@@ -276,6 +292,11 @@ impl Job {
             .for_each(|it| it.hinder(trouble.clone(), now));
     }
 
+    /// Returns whether any payout was stuck.
+    pub(super) fn mute(&mut self) -> bool {
+        self.unpaid_mut().filter(|it| it.is_stuck()).map(|it| it.is_muted = true).count() > 0
+    }
+
     pub(super) fn flag_slow_payouts(&mut self, now: Timestamp) {
         for payout in self.unpaid_mut().filter(|it| now.since(it.since) >= SLOW_AFTER) {
             payout.trouble.get_or_insert_with(|| {
@@ -293,7 +314,7 @@ impl Job {
     }
 
     pub(super) fn see(&mut self, sighting: &Sighting, log: &mut Log) {
-        let Sighting { proof, version, from, to, nonce, standing } = *sighting;
+        let Sighting { proof, version, from, to, nonce, standing, is_reversed } = *sighting;
         if let Some(payout) = self.payouts_mut().find(|it| it.proof == proof) {
             return payout.see(sighting, log);
         }
@@ -306,7 +327,8 @@ impl Job {
         let deposits = &mut self.progress.deposits;
         let deposit = match deposits.iter().position(|it| it.proof == proof) {
             Some(known) if deposits[known].seen < version => &mut deposits[known],
-            None if standing.is_paid() => {
+            // One that was reversed is kept, since word of its having been paid may still come.
+            None if standing.is_paid() || is_reversed => {
                 let (standing, payouts) = (Standing::Pending, Vec::new());
                 deposits.push_mut(Deposit { proof, payer: from, nonce, seen: 0, standing, payouts })
             }
@@ -370,6 +392,7 @@ impl Job {
                 seen: 0,
                 standing: Standing::Pending,
                 trouble: None,
+                is_muted: false,
                 since: now,
                 tries: (0, now),
             });

@@ -38,10 +38,12 @@ impl Job {
             (State::AwaitingPayment, ..) if deposits.is_empty() => {
                 Some((terms.deadline.min(terms.posted_at + FUND_WITHIN), EventKind::Expired))
             }
-            (State::AwaitingPayment | State::Open | State::Disputed, None, _) => {
+            (State::AwaitingPayment | State::Open | State::Disputed, None, None) => {
                 Some((terms.deadline, EventKind::Expired))
             }
-            (State::Claimed, _, Some(claim)) => Some((claim.expires_at, EventKind::ClaimLapsed)),
+            (State::Claimed | State::Disputed, None, Some(claim)) => {
+                Some((claim.expires_at, EventKind::ClaimLapsed))
+            }
             (State::Submitted, Some(work), _) => {
                 let is_checked = terms.review_window.is_zero();
                 let kind = if is_checked { EventKind::Passed } else { EventKind::ReviewLapsed };
@@ -135,6 +137,7 @@ impl Job {
                 allow(state == State::Disputed || is_write_off)?;
                 self.decide(self.outcome_of(resolution)?, EventKind::Resolved, None, log);
             }
+            Command::Mute => allow(self.mute())?,
             Command::Saw(ref sighting) => self.see(sighting, log),
             Command::Hindered(proof, ref trouble) => self.hinder(proof, trouble, now),
             Command::Tick => self.hurry_workers_payout(now),
@@ -191,15 +194,19 @@ impl Job {
     }
 
     fn dispute(&mut self, by: Option<MemberId>, reason: &str, log: &mut Log) {
-        if self.progress.dispute.is_none() {
+        // The buyer's takes the place of one that would end with the claim.
+        let outlasts = by == Some(self.terms.buyer) && self.progress.submission.is_none();
+        if self.progress.dispute.as_ref().is_none_or(|first| outlasts && first.by != by) {
             self.progress.dispute = Some(Dispute { by, at: log.now, reason: reason.to_owned() });
             log.by(EventKind::Disputed, by);
         }
     }
 
+    /// A worker's dispute ends with its claim. The buyer's does not, or the worker could be rid of it.
     fn reopen(&mut self, kind: EventKind, log: &mut Log) {
-        log.by(kind, self.worker());
-        (self.progress.claim, self.progress.dispute) = (None, None);
+        let worker = self.progress.claim.take().map(|claim| claim.worker);
+        self.progress.dispute.take_if(|dispute| dispute.by == worker);
+        log.by(kind, worker);
     }
 
     /// The URL whose verdict it waits for.

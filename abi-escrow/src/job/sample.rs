@@ -41,5 +41,13 @@ pub(crate) fn terms() -> Terms {
 /// A look at the one payment that this payer makes.
 pub(crate) fn deposit(payer: u8, version: u32, standing: Standing) -> Sighting {
     let (nonce, from) = (B256::repeat_byte(payer), Address::repeat_byte(payer).into());
-    Sighting { proof: ProofId(nonce), version, from, to: ESCROW.into(), nonce, standing }
+    Sighting {
+        proof: ProofId(nonce),
+        version,
+        from,
+        to: ESCROW.into(),
+        nonce,
+        standing,
+        is_reversed: false,
+    }
 }

@@ -145,8 +145,15 @@ impl World {
                 if payout.share.party == Party::Worker { WORKERS_ADDRESS } else { deposit.payer };
             let (from, nonce, amount) =
                 (self.job.terms.currency.escrow, payout.nonce, payout.share.amount.0.to());
-            let sighting =
-                Sighting { proof, version: 1, from, to, nonce, standing: Standing::Pending };
+            let sighting = Sighting {
+                proof,
+                version: 1,
+                from,
+                to,
+                nonce,
+                standing: Standing::Pending,
+                is_reversed: false,
+            };
             let signed = self.chain.entry(proof).or_insert((sighting, amount));
             assert_eq!(
                 (signed.0.to, signed.1),
@@ -295,4 +302,39 @@ fn a_payout_and_a_refund_of_one_deposit_share_their_nonce() {
     let (paid, refunded) = (nonce(1, vec![claim, Move::Submit(true)]), nonce(1, cancel()));
     assert_eq!((paid.0, refunded), (Party::Worker, (Party::Payer, paid.1)));
     assert_ne!(nonce(2, cancel()).1, paid.1);
+}
+
+#[test]
+fn word_of_a_payment_that_comes_after_word_of_its_reversal_opens_nothing() {
+    let mut world = World::new(Verification::Buyer, Duration::ZERO);
+    let reversed =
+        Sighting { is_reversed: true, ..deposit(1, 5, Standing::Unpaid(Refusal::NonceUsed)) };
+    for sighting in [reversed, deposit(1, 3, Standing::Paid(B256::ZERO))] {
+        world.apply(Command::Saw(sighting)).unwrap();
+    }
+    assert_eq!(world.job.state(), State::AwaitingPayment);
+}
+
+#[test]
+fn a_workers_dispute_ends_with_its_claim_and_the_buyers_does_not() {
+    for (disputers, state) in
+        [(&[1][..], State::Open), (&[0], State::Disputed), (&[1, 0], State::Disputed)]
+    {
+        for end in [
+            Move::Wait(terms().claim_time),
+            Move::Submit(false),
+            Move::Command(Command::Abandon { by: member(1) }),
+        ] {
+            let mut world = World::new(Verification::Buyer, Duration::ZERO);
+            world.play(Move::Deposit(1, Standing::Final(B256::ZERO)));
+            world.apply(Command::Claim { by: member(1), claim: ClaimId::new(POSTED_AT) }).unwrap();
+            for &by in disputers {
+                world.apply(Command::Dispute { by: member(by), reason: String::new() }).unwrap();
+            }
+            world.play(end);
+            world.work(false);
+            assert_eq!((world.job.state(), world.job.worker()), (state, None));
+            world.apply(Command::Cancel { by: member(0) }).unwrap();
+        }
+    }
 }

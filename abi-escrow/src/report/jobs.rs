@@ -78,6 +78,8 @@ answers! {
         pub output_sha256: String,
         pub submitted_at: u64,
         pub verdict: Verdict,
+        /// Why the external verifier last gave no verdict.
+        pub verifier_error: Option<String>,
         /// When the worker is paid if there is no verdict.
         pub auto_accept_at: Option<u64>,
         /// For the buyer and its author.
@@ -305,6 +307,7 @@ impl JobDetail {
                 output_sha256: format!("{:x}", work.sha256),
                 submitted_at: work.at.0,
                 verdict: Verdict::of(job),
+                verifier_error: job.verifier().and(work.silence.clone()),
                 auto_accept_at: job.timer().map(|(at, _)| at.0),
                 output,
                 subpayments,

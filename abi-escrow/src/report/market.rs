@@ -79,8 +79,10 @@ answers! {
 
     /// Whether what is owed can be paid. Each list holds the oldest 100.
     pub struct JobHealth {
-        /// Nothing is stuck.
+        /// No job is stuck or overdue.
         pub ok: bool,
+        /// A job has been due for ten minutes, so the workers are not running.
+        pub overdue: bool,
         /// Jobs that owe money which cannot be sent.
         pub stuck: u64,
         /// Disputes that wait for a decision.
@@ -88,6 +90,7 @@ answers! {
         /// Payouts whose workers have given no address. They do not spoil `ok`.
         pub awaiting_payout_address: u64,
         pub stuck_jobs: Vec<Snag>,
+        /// The operator's own. They do not spoil `ok`.
         pub stuck_withdrawals: Vec<Snag>,
     }
 

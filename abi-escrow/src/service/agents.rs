@@ -129,9 +129,7 @@ impl Escrow {
 
     fn payout_address(&self, text: &str) -> Result<Account, Error> {
         let wrong = |cause: &str| Error::bad("payout_address", cause);
-        let address =
-            text.to_ascii_lowercase().parse::<Account>().ok().filter(|it| it.evm().is_some());
-        let address = address.ok_or_else(|| wrong("write an address as 0x and 40 hex digits"))?;
+        let address = abi_core::recipient(text).map_err(wrong)?.into();
         if self.0.tills.iter().any(|till| till.currency().forbids(address)) {
             return Err(wrong(
                 "give an address of your own: not the escrow's, the token's or zero",

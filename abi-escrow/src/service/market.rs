@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use abi_core::{Amount, U256};
+use abi_core::{Amount, Timestamp, U256};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use strum::VariantArray;
 
@@ -20,6 +20,7 @@ use crate::{
 };
 
 const LISTED: usize = 100;
+const OVERDUE_MS: u64 = 10 * 60 * 1000;
 
 impl Escrow {
     /// What jobs may be paid in.
@@ -144,9 +145,13 @@ impl Escrow {
         });
         let (stuck_jobs, stuck_withdrawals) =
             (stuck_jobs.collect(), withdrawals.take(LISTED).collect::<Vec<_>>());
-        let ok = stuck == 0 && stuck_withdrawals.is_empty();
+        let long_ago = Timestamp(self.now().0.saturating_sub(OVERDUE_MS));
+        let oldest = self.store().due_jobs(long_ago, LISTED).await?;
+        let overdue = oldest.iter().any(|job| job.due_at().is_some_and(|at| at <= long_ago));
+        let ok = stuck == 0 && !overdue;
         Ok(JobHealth {
             ok,
+            overdue,
             stuck,
             disputes,
             awaiting_payout_address,

@@ -18,7 +18,7 @@ use abi_x402::settlement::Settler;
 pub use funding::Funding;
 pub use setup::{Config, Setup};
 pub use till::Till;
-use tokio::sync::{Notify, mpsc};
+use tokio::sync::{Mutex, Notify, mpsc};
 
 use crate::{
     Error, Office, Store,
@@ -49,6 +49,7 @@ struct Parts {
     sends: mpsc::Sender<(Job, Errand)>,
     asks: mpsc::Sender<(Job, Errand)>,
     bells: Vec<Notify>,
+    large_checks: Mutex<()>,
 }
 
 impl Escrow {

@@ -5,13 +5,14 @@ use std::time::Duration;
 use abi_core::{Account, Amount, B256, ProofId, Refusal};
 use abi_x402::{
     Unavailable,
-    settlement::{Purpose, Settlement},
+    settlement::{Forecast, Purpose, Settlement},
 };
 
 use super::{Escrow, PURPOSE, funding::purpose};
 use crate::{
     Error,
     job::{Command, Currency, Job, Party, Standing, Trouble},
+    report::Holdings,
     store::Withdrawal,
 };
 
@@ -23,6 +24,8 @@ struct Order<'a> {
     nonce: B256,
     purpose: Purpose,
     funded_by: Option<ProofId>,
+    /// What the escrow must hold for it to be signed over.
+    least_balance: Option<Amount>,
 }
 
 impl From<Unavailable> for Trouble {
@@ -31,15 +34,23 @@ impl From<Unavailable> for Trouble {
     }
 }
 
+impl From<abi_x402::Error> for Trouble {
+    fn from(error: abi_x402::Error) -> Self {
+        match error {
+            abi_x402::Error::Refused(refusal) => refusal.into(),
+            abi_x402::Error::Unavailable(cause) => cause.into(),
+        }
+    }
+}
+
 impl Escrow {
     pub(super) async fn send_payout(&self, job: Job, proof: ProofId) -> Result<(), Error> {
         let Some((deposit, payout)) = job.payout(proof) else { return Ok(()) };
         let recipient = async {
-            let Some(worker) = job.worker().filter(|_| payout.share.party == Party::Worker) else {
-                return Ok(deposit.payer);
-            };
-            let worker = self.store().member(worker).await.map_err(Unavailable::from)?;
-            worker.and_then(|it| it.payout_address).ok_or(Trouble::NoAddress)
+            match payout.share.party {
+                Party::Worker => self.payout_address_of(&job).await?.ok_or(Trouble::NoAddress),
+                Party::Payer => Ok(deposit.payer),
+            }
         };
         let order = Order {
             currency: &job.terms.currency,
@@ -47,6 +58,7 @@ impl Escrow {
             nonce: payout.nonce,
             purpose: purpose(job.id),
             funded_by: Some(deposit.proof),
+            least_balance: None,
         };
         let command = match self.send(order, recipient).await {
             // The feed tells of its outcome.
@@ -59,7 +71,21 @@ impl Escrow {
                 Command::Hindered(proof, trouble)
             }
         };
-        self.act(job, command).await.map(drop)
+        let lacked_address = command == Command::Hindered(proof, Trouble::NoAddress);
+        let job = self.act(job, command).await?;
+        // It may have come meanwhile, and found nothing to hurry.
+        if lacked_address && self.payout_address_of(&job).await?.is_some() {
+            self.act(job, Command::Tick).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn payout_address_of(
+        &self,
+        job: &Job,
+    ) -> Result<Option<Account>, Unavailable> {
+        let Some(worker) = job.worker() else { return Ok(None) };
+        Ok(self.store().member(worker).await?.and_then(|it| it.payout_address))
     }
 
     pub(super) async fn send_withdrawals(&self) -> Result<(), Error> {
@@ -69,19 +95,28 @@ impl Escrow {
                 continue;
             }
             let Withdrawal { currency, amount, nonce, to, .. } = &old;
+            // Books from a backup would offer the same fees again, out of the buyers' money.
+            let least_balance =
+                Some(Holdings::read(self.store(), currency).await?.total().saturating_add(*amount));
+            let purpose = Purpose::new(PURPOSE, "fees");
             let order = Order {
                 currency,
                 amount: *amount,
                 nonce: *nonce,
-                purpose: Purpose::new(PURPOSE, "fees"),
+                purpose,
                 funded_by: None,
+                least_balance,
             };
             let (standing, trouble) =
                 match self.send(order, async { Ok(*to) }).await.map(|it| Standing::from(&it)) {
                     Ok(standing @ Standing::Unpaid(reason)) => (standing, Some(reason.into())),
                     Ok(standing) => (standing, None),
+                    Err(trouble) if trouble == Refusal::NonceUsed.into() => {
+                        (Standing::Unpaid(Refusal::NonceUsed), None)
+                    }
                     Err(trouble) => (old.standing, Some(trouble)),
                 };
+            let is_on_its_way = standing == Standing::Pending && trouble.is_none();
             let new = Withdrawal {
                 standing,
                 trouble: trouble.map(|it| (it, now + WITHDRAWAL_PAUSE)),
@@ -94,6 +129,10 @@ impl Escrow {
                     .put_withdrawal(&Withdrawal { version: old.version + 1, ..new }, &[])
                     .await?;
             }
+            // One at a time, so that each sees the balance that the last has left.
+            if is_on_its_way {
+                break;
+            }
         }
         Ok(())
     }
@@ -104,7 +143,7 @@ impl Escrow {
         order: Order<'_>,
         recipient: impl Future<Output = Result<Account, Trouble>>,
     ) -> Result<Settlement, Trouble> {
-        let (Order { currency, amount, nonce, purpose, funded_by }, settler) =
+        let (Order { currency, amount, nonce, purpose, funded_by, least_balance }, settler) =
             (order, &self.0.settler);
         let Currency { asset, escrow, .. } = currency;
         let till = self.0.tills.iter().find(|till| till.currency() == currency);
@@ -133,9 +172,14 @@ impl Escrow {
                     .into(),
             },
         };
-        settler.pay_out(&transfer, &purpose, funded_by).await.map_err(|error| match error {
-            abi_x402::Error::Refused(refusal) => refusal.into(),
-            abi_x402::Error::Unavailable(cause) => cause.into(),
-        })
+        if let Some(least) = least_balance
+            && let Forecast::Payable { available } = settler.verify(&transfer, &purpose).await?
+            && available < least
+        {
+            return Err(Trouble::Blocked(
+                "the escrow holds less than its books say; run abi audit".into(),
+            ));
+        }
+        Ok(settler.pay_out(&transfer, &purpose, funded_by).await?)
     }
 }

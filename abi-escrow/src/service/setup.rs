@@ -113,6 +113,7 @@ impl Escrow {
             sends,
             asks,
             bells,
+            large_checks: Default::default(),
         }));
         Ok((escrow.clone(), escrow.work(to_send, to_ask).boxed()))
     }

@@ -2,10 +2,13 @@
 
 use std::time::Duration;
 
-use abi_core::transport::{Exchange, TransportError};
+use abi_core::{
+    json,
+    transport::{Exchange, TransportError},
+};
 use http::{Request, header::CONTENT_TYPE};
-use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
+use serde::Serialize;
+use serde_json::{Value, value::RawValue};
 
 use super::Escrow;
 use crate::{
@@ -27,12 +30,6 @@ struct Question {
     output: Option<Box<RawValue>>,
 }
 
-#[derive(Deserialize)]
-struct Answer {
-    pass: bool,
-    reason: Option<String>,
-}
-
 impl Escrow {
     pub(super) async fn ask_verifier(&self, job: Job) -> Result<(), Error> {
         let (Some(url), Some(work)) = (job.verifier(), &job.progress.submission) else {
@@ -46,13 +43,7 @@ impl Escrow {
                 .fetch(self.store(), &job, Document::Output)
                 .await?,
         };
-        let command = match self.ask(url, &question).await {
-            Ok(Answer { pass, reason }) => Command::Verdict {
-                passed: pass,
-                reason: clipped(reason.as_deref().unwrap_or("the verifier rejected it")),
-            },
-            Err(cause) => Command::NoVerdict(cause),
-        };
+        let command = self.ask(url, &question).await.unwrap_or_else(Command::NoVerdict);
         match self.act(job, command).await {
             // A party was quicker.
             Ok(_) | Err(Error::InvalidState(_)) => Ok(()),
@@ -61,7 +52,7 @@ impl Escrow {
     }
 
     /// The worker is shown the error, so that says nothing of the URL.
-    async fn ask(&self, url: &str, question: &Question) -> Result<Answer, String> {
+    async fn ask(&self, url: &str, question: &Question) -> Result<Command, String> {
         let body = serde_json::to_vec(question).map_err(|error| error.to_string())?;
         let request = Request::post(url).header(CONTENT_TYPE, "application/json").body(body.into());
         let exchange =
@@ -72,10 +63,19 @@ impl Escrow {
             }
             other => other.to_string(),
         })?;
-        if !response.status().is_success() {
-            return Err(format!("it answered {}", response.status()));
+        let (status, answer) =
+            (response.status(), json::parse::<Value>(response.body()).unwrap_or_default());
+        let reason = clipped(answer["reason"].as_str().unwrap_or("the verifier rejected it"));
+        match answer["pass"].as_bool() {
+            Some(passed) if status.is_success() || !passed => {
+                Ok(Command::Verdict { passed, reason })
+            }
+            // Or a worker could be paid for an output that the verifier will not even read.
+            _ if matches!(status.as_u16(), 400 | 413 | 422) => {
+                Ok(Command::Verdict { passed: false, reason })
+            }
+            _ if status.is_success() => Err("its answer has no boolean `pass`".into()),
+            _ => Err(format!("it answered {status}")),
         }
-        serde_json::from_slice(response.body())
-            .map_err(|_| "its answer has no boolean `pass`".into())
     }
 }

@@ -15,6 +15,8 @@ use crate::{
     verification::Output,
 };
 
+/// Larger outputs are checked one at a time, so that they never occupy more than one thread.
+const LARGE_OUTPUT_BYTES: usize = 16 * 1024;
 const MAX_SUBPAYMENTS_BYTES: usize = 16 * 1024;
 /// A caller also looks in the store this often, since another replica may do the work.
 const POLL: Duration = Duration::from_millis(250);
@@ -53,6 +55,8 @@ impl Escrow {
         let claim = work.claim_id.parse().map_err(|error| Error::bad("claim_id", error))?;
         // First, so that only the claim's holder can set a check running.
         job.check_claim(by, claim, self.now())?;
+        let is_large = work.output.get().len() > LARGE_OUTPUT_BYTES;
+        let turn = if is_large { Some(self.0.large_checks.lock().await) } else { None };
         let output = Output::new(work.output.get())?;
         let subpayments = work
             .subpayments
@@ -60,6 +64,8 @@ impl Escrow {
             .map(|it| request::bounded_json("subpayments", it.get(), MAX_SUBPAYMENTS_BYTES));
         let (subpayments, checked) =
             (subpayments.transpose()?, job.terms.verification.check(&output));
+
+        drop(turn);
 
         let (result, Output { json, sha256 }) = (ResultId::new(self.now()), output);
         let command = Command::Submit { by, claim, result, sha256, passed: checked.is_ok() };
@@ -125,18 +131,11 @@ impl Escrow {
         if let Some(receipt) = Receipt::of(&job) {
             return Ok(self.0.receipt_key.sign(&receipt));
         }
-        let owed = job.worker().filter(|_| job.state() == State::Settling);
-        match owed {
-            Some(worker)
-                if self
-                    .store()
-                    .member(worker)
-                    .await?
-                    .is_some_and(|it| it.payout_address.is_none()) =>
-            {
+        match job.state() {
+            State::Settling if self.payout_address_of(&job).await?.is_none() => {
                 Err(Error::PayoutAddressMissing)
             }
-            _ => Err(Error::NotSettled(job.state())),
+            state => Err(Error::NotSettled(state)),
         }
     }
 

@@ -71,7 +71,7 @@ pub enum Error {
 
 impl Error {
     pub(super) fn refused(response: &Response<Bytes>) -> Self {
-        let body: Value = serde_json::from_slice(response.body()).unwrap_or_default();
+        let body: Value = abi_core::json::parse(response.body()).unwrap_or_default();
         let text =
             |field: &str| body[field].as_str().unwrap_or_default().chars().take(500).collect();
         let message = text(if body["detail"].is_string() { "detail" } else { "message" });

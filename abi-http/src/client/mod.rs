@@ -225,5 +225,5 @@ fn read<T: DeserializeOwned>(response: &Response<Bytes>) -> Result<T, Error> {
     if !response.status().is_success() {
         return Err(Error::refused(response));
     }
-    serde_json::from_slice(response.body()).map_err(|error| Error::Malformed(error.to_string()))
+    abi_core::json::parse(response.body()).map_err(|error| Error::Malformed(error.to_string()))
 }

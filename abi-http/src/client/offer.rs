@@ -40,7 +40,7 @@ impl Challenge {
     pub(super) fn read(response: &Response<Bytes>) -> Result<Self, Error> {
         let read = match response.headers().get(PAYMENT_REQUIRED) {
             Some(header) => decode_header::<Self>(header).ok(),
-            None => serde_json::from_slice(response.body()).ok(),
+            None => abi_core::json::parse(response.body()).ok(),
         };
         read.filter(|it| (1..=2).contains(&it.x402_version)).ok_or_else(|| Error::refused(response))
     }

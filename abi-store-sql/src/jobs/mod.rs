@@ -128,10 +128,10 @@ impl<D: Driver> Store for SqlStore<D> {
         withdrawal: &Withdrawal,
         tallies: &[Tally],
     ) -> Result<Commit, StoreError> {
-        let Withdrawal { currency, number, version, standing, .. } = withdrawal;
+        let Withdrawal { currency, number, version, .. } = withdrawal;
         let sql =
             if *version == 1 { queries::INSERT_WITHDRAWAL } else { queries::UPDATE_WITHDRAWAL };
-        let row = row![currency.name, *number, *version, !standing.is_final(), json(withdrawal)?];
+        let row = row![currency.name, *number, *version, withdrawal.is_open(), json(withdrawal)?];
         self.write([Statement::new(sql, [row]).guarded(), totals::add(tallies)]).await
     }
 

@@ -95,7 +95,7 @@ impl RemoteFacilitator {
         match response.status() {
             // Some facilitators give their refusals a 400.
             StatusCode::OK | StatusCode::BAD_REQUEST => {
-                serde_json::from_slice(response.body()).map_err(|error| failed(&error))
+                abi_core::json::parse(response.body()).map_err(|error| failed(&error))
             }
             StatusCode::TOO_MANY_REQUESTS => {
                 let wait = response.headers().get(RETRY_AFTER);

@@ -65,7 +65,7 @@ pub fn payment_header(headers: &HeaderMap) -> Option<&HeaderValue> {
 
 /// Reads what [`encode_header`] writes.
 pub fn decode_header<T: DeserializeOwned>(header: &HeaderValue) -> Result<T, HeaderError> {
-    Ok(serde_json::from_slice(&STANDARD.decode(header.as_bytes().trim_ascii())?)?)
+    Ok(abi_core::json::parse(&STANDARD.decode(header.as_bytes().trim_ascii())?)?)
 }
 
 pub(crate) fn to_json(value: &impl Serialize) -> String {

@@ -1,7 +1,5 @@
 //! `abi ask`, `abi call`, `abi agents` and `abi agent launch`.
 
-use std::process::Stdio;
-
 use abi_devnet::{Setup, protocol::Protocol, test_key};
 use axum::{Router, routing::post};
 use serde_json::{Value, json};
@@ -9,20 +7,13 @@ use tempfile::TempDir;
 
 use crate::rig::{
     account,
-    process::{Server, Site, abi},
+    process::{Server, Site, abi, output},
 };
 
-/// What it printed, or else what it complained of.
 async fn run(server: &Server, arguments: &[&str]) -> Result<String, String> {
     let mut command = abi(&std::env::temp_dir(), "");
-    command
-        .args(arguments)
-        .env("ABI_API_URL", &server.url)
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped());
-    let output = command.output().await.unwrap();
-    let text = |bytes| String::from_utf8(bytes).unwrap();
-    if output.status.success() { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }
+    command.args(arguments).env("ABI_API_URL", &server.url);
+    output(command).await
 }
 
 #[tokio::test]

@@ -15,7 +15,14 @@ use super::{
 
 enum Database {
     Sqlite(SqliteStore),
-    Postgres(PostgresStore),
+    /// With its schema.
+    Postgres(PostgresStore, String),
+}
+
+impl Database {
+    async fn postgres(schema: String) -> Self {
+        Self::Postgres(in_no_time(postgres::open(&postgres::required_url(), &schema)).await, schema)
+    }
 }
 
 /// One replica's way to the database.
@@ -49,21 +56,26 @@ impl Disk {
     /// An empty store. On SQLite it offers leases only if it `is_shared`.
     pub(crate) async fn store(clock: TestClock, is_shared: bool) -> Arc<SqlStore<Self>> {
         let database = match postgres::url() {
-            Some(url) => Database::Postgres(
-                in_no_time(postgres::open(&url, &postgres::fresh_schema())).await,
-            ),
+            Some(_) => Database::postgres(postgres::fresh_schema()).await,
             None => Database::Sqlite(in_no_time(abi_store_sqlite::temporary()).await.unwrap()),
         };
         let is_shared = is_shared || postgres::url().is_some();
         Self { database: Arc::new(database), is_shared, clock, fault: Mutex::default() }
-            .another()
+            .open()
             .await
     }
 
-    /// The same database, with faults of its own.
+    /// The same database, with faults of its own and, on PostgreSQL, connections of its own.
     pub(crate) async fn another(&self) -> Arc<SqlStore<Self>> {
-        let disk = Self { database: self.database.clone(), fault: Mutex::default(), ..*self };
-        Arc::new(SqlStore::open_to_read(disk).await.unwrap())
+        let database = match &*self.database {
+            Database::Postgres(_, schema) => Arc::new(Database::postgres(schema.clone()).await),
+            Database::Sqlite(_) => self.database.clone(),
+        };
+        Self { database, fault: Mutex::default(), ..*self }.open().await
+    }
+
+    async fn open(self) -> Arc<SqlStore<Self>> {
+        Arc::new(SqlStore::open_to_read(self).await.unwrap())
     }
 
     /// Returns the fault that was still to come.
@@ -107,7 +119,7 @@ impl Driver for Disk {
         }
         in_no_time(match &*self.database {
             Database::Sqlite(store) => store.driver().read(query),
-            Database::Postgres(store) => store.driver().read(query),
+            Database::Postgres(store, _) => store.driver().read(query),
         })
         .await
     }
@@ -120,7 +132,7 @@ impl Driver for Disk {
         set_time(&mut script, self.clock);
         let outcome = in_no_time(match &*self.database {
             Database::Sqlite(store) => store.driver().write(script),
-            Database::Postgres(store) => store.driver().write(script),
+            Database::Postgres(store, _) => store.driver().write(script),
         })
         .await;
         if says_so { outcome } else { Err(failure()) }

@@ -2,6 +2,7 @@
 
 mod client;
 pub(crate) mod disk;
+pub(crate) mod escrow;
 pub(crate) mod node;
 mod payments;
 pub(crate) mod postgres;
@@ -12,7 +13,7 @@ mod time;
 use std::sync::Arc;
 
 use abi_chain::evm::{EvmChain, EvmConfig, LocalKey};
-use abi_core::{Amount, Clock, ledger::EntryKind};
+use abi_core::{Amount, Clock, Transport, ledger::EntryKind};
 use abi_devnet::{Devnet, Faults, Setup, test_key};
 use abi_http::{App, Builder};
 use abi_store_sql::SqlStore;
@@ -41,11 +42,19 @@ pub(crate) struct Plan {
     pub(crate) evm: fn(&mut EvmConfig),
     pub(crate) app: fn(Builder) -> Builder,
     pub(crate) is_shared: bool,
+    /// With a way to the buyers' verifiers, it takes jobs.
+    pub(crate) verifiers: Option<Arc<dyn Transport>>,
 }
 
 impl Plan {
     pub(crate) fn usdg() -> Self {
-        Self { setup: Setup::usdg(), evm: |_| {}, app: Builder::no_rate_limit, is_shared: false }
+        Self {
+            setup: Setup::usdg(),
+            evm: |_| {},
+            app: Builder::no_rate_limit,
+            is_shared: false,
+            verifiers: None,
+        }
     }
 
     pub(crate) fn usdc() -> Self {
@@ -59,7 +68,12 @@ impl Plan {
         self.start_on(devnet, store, clock).await
     }
 
-    async fn start_on(self, devnet: Devnet, store: Arc<SqlStore<Disk>>, clock: TestClock) -> Rig {
+    pub(crate) async fn start_on(
+        self,
+        devnet: Devnet,
+        store: Arc<SqlStore<Disk>>,
+        clock: TestClock,
+    ) -> Rig {
         let faults = Faults::new(devnet.transport());
         let app = self.build(&devnet, &faults, &store, clock).await;
         let (router, facilitator, workers) =
@@ -80,7 +94,10 @@ impl Plan {
         let mut config = evm_config(devnet);
         (self.evm)(&mut config);
         let chain = EvmChain::connect(config, faults.transport(), Arc::new(clock)).await.unwrap();
-        let builder = App::builder(store.clone()).clock(Arc::new(clock)).chain(chain);
+        let mut builder = App::builder(store.clone()).clock(Arc::new(clock)).chain(chain);
+        if let Some(transport) = &self.verifiers {
+            builder = builder.jobs(escrow::setup(devnet, store.clone(), transport.clone()));
+        }
         (self.app)(builder).build().await.unwrap()
     }
 }

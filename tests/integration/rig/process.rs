@@ -29,10 +29,19 @@ pub(crate) fn abi(directory: &Path, arguments: &str) -> Command {
         .env_remove("ABI_DB")
         .env_remove("ABI_PRIVATE_KEY")
         .env_remove("ABI_GATEWAY_KEY")
+        .env_remove("ABI_ESCROW_KEY")
+        .env_remove("ABI_AGENT_KEY")
         .env_remove("ANTHROPIC_API_KEY")
         .stdout(Stdio::null());
     command.env("ABI_RELAYER_KEY", test_key(RELAYER).to_string());
     command
+}
+
+/// What it printed, or else what it complained of.
+pub(crate) async fn output(mut command: Command) -> Result<String, String> {
+    let output = command.stdout(Stdio::piped()).stderr(Stdio::piped()).output().await.unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    if output.status.success() { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }
 }
 
 pub(crate) struct Server {

@@ -134,3 +134,36 @@ impl Transport for Link {
         if self.travel(40).await { reply } else { Err(TransportError::Timeout) }
     }
 }
+
+/// A replica's wall clock, which may jump. Its timers do not.
+pub(super) struct WallClock {
+    pub(super) true_time: TestClock,
+    pub(super) offset_ms: Mutex<i64>,
+}
+
+#[async_trait]
+impl Clock for WallClock {
+    fn now(&self) -> Timestamp {
+        Timestamp(self.true_time.now().0.saturating_add_signed(*self.offset_ms.lock()))
+    }
+
+    async fn sleep(&self, duration: Duration) {
+        sleep(duration).await;
+    }
+}
+
+/// A buyer's verifier that is slow, fickle, and sometimes down.
+pub(super) struct Verifier(pub(super) Arc<World>);
+
+#[async_trait]
+impl Transport for Verifier {
+    async fn send(&self, _: Exchange) -> Result<http::Response<Bytes>, TransportError> {
+        self.0.pause(3_000).await;
+        let verdict = format!(r#"{{"pass":{}}}"#, self.0.chance(0.5));
+        if self.0.chance(0.3) {
+            Err(TransportError::Timeout)
+        } else {
+            Ok(http::Response::new(verdict.into()))
+        }
+    }
+}

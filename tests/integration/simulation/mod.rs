@@ -1,31 +1,55 @@
-//! The real settler, gateway and store under a storm of faults that a seed decides.
+//! The real settler, gateway, escrow and store under a storm of faults that a seed decides.
 //!
 //! `ABI_TEST_SEEDS` is a range such as `0..10000`. A seed always gives the same run.
 
 mod buyers;
+mod hiring;
 mod links;
 mod storm;
 mod verdict;
 
-use std::{ops::Range, panic::catch_unwind};
+use std::{collections::BTreeMap, ops::Range, panic::catch_unwind};
 
 use abi_core::{B256, Timestamp};
+use abi_escrow::job::State;
 
 const DEFAULT_SEEDS: Range<u64> = 0..20;
 
+fn on_a_virtual_clock<T>(work: impl Future<Output = T>) -> T {
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    runtime.enable_time().start_paused(true).build().unwrap().block_on(work)
+}
+
 /// Returns each transaction that was broadcast, and when.
 fn run(seed: u64) -> Vec<(Timestamp, B256)> {
-    let mut runtime = tokio::runtime::Builder::new_current_thread();
-    runtime.enable_time().start_paused(true).build().unwrap().block_on(storm::run(seed))
+    on_a_virtual_clock(storm::run(seed))
 }
 
 #[test]
 fn no_fault_loses_money() {
+    each_seed(run);
+}
+
+#[test]
+fn no_fault_loses_a_jobs_money() {
+    let mut ends = BTreeMap::<_, usize>::new();
+    let runs = each_seed(|seed| on_a_virtual_clock(hiring::run(seed)));
+    runs.iter().flatten().for_each(|state| *ends.entry(*state).or_default() += 1);
+    println!("{ends:?}");
+    let is_varied =
+        [State::Settled, State::Refunded, State::Split].iter().all(|it| ends.contains_key(it));
+    assert!(is_varied || runs.len() < 20, "{ends:?}");
+}
+
+fn each_seed<T>(run: fn(u64) -> T) -> Vec<T> {
     let seeds = std::env::var("ABI_TEST_SEEDS").map_or(DEFAULT_SEEDS, |range| {
         let (first, end) = range.split_once("..").expect("a range such as 0..100");
         first.parse().unwrap()..end.parse().unwrap()
     });
-    let failed: Vec<_> = seeds.filter(|&seed| catch_unwind(|| run(seed)).is_err()).collect();
+    let mut failed = Vec::new();
+    let passed = seeds
+        .filter_map(|seed| catch_unwind(|| run(seed)).map_err(|_| failed.push(seed)).ok())
+        .collect();
     if let Some(seed) = failed.first() {
         panic!(
             "{} failed: {failed:?}; replay one with ABI_TEST_SEEDS={seed}..{}",
@@ -33,6 +57,7 @@ fn no_fault_loses_money() {
             seed + 1
         );
     }
+    passed
 }
 
 #[test]

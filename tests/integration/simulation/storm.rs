@@ -1,10 +1,11 @@
 //! One run: callers, replicas and a miner, half a minute of faults, and then calm.
 
-use std::{sync::Arc, time::Duration};
+use std::{num::NonZeroU64, sync::Arc, time::Duration};
 
 use abi_chain::evm::{EvmChain, LocalKey};
 use abi_core::{B256, Clock, Timestamp, U256};
 use abi_devnet::{Devnet, Fault, Faults, Node, Setup, test_key};
+use abi_escrow::Escrow;
 use abi_http::App;
 use abi_store_sql::SqlStore;
 use abi_x402::{Facilitator, gateway::Gateway, wire::SettleResponse};
@@ -20,26 +21,37 @@ use tokio::{
 
 use super::{
     buyers::{self, Fetched},
-    links::{Link, World},
+    hiring,
+    links::{Link, Verifier, WallClock, World},
     verdict::{self, Heard},
 };
 use crate::rig::*;
 
 const START: Timestamp = Timestamp(1_800_000_000_000);
 const STORM: Duration = Duration::from_secs(30);
+const LATEST_START_MS: u64 = 20_000;
 const SETTLED: usize = 16;
 const CALLS: usize = 6;
 const PAYERS: [usize; 4] = [0, 1, 20, 21];
 
 #[derive(Clone)]
-struct Services {
+pub(super) struct Services {
     facilitator: Facilitator,
     gateway: Gateway,
+    pub(super) escrow: Option<Escrow>,
+}
+
+/// Who is out in the storm.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Cast {
+    Payers,
+    Hirers,
 }
 
 struct Replica {
     link: Link,
     faults: Faults,
+    clock: Arc<WallClock>,
     /// Its services and every task of its process, while it is up.
     process: Mutex<Option<(Services, Vec<AbortHandle>)>>,
 }
@@ -47,25 +59,19 @@ struct Replica {
 /// What ends when a process crashes.
 pub(super) type Tasks<'a> = &'a mut Vec<AbortHandle>;
 
-struct Storm {
-    world: Arc<World>,
-    devnet: Devnet,
+pub(super) struct Storm {
+    pub(super) world: Arc<World>,
+    pub(super) devnet: Devnet,
+    cast: Cast,
     replicas: Vec<Replica>,
     has_two_keys: bool,
-    /// The last few are for calls through the gateway.
-    payments: Vec<Payment>,
+    pub(super) has_jumps: bool,
+    /// The payers' last few are for calls through the gateway.
+    pub(super) payments: Vec<Payment>,
 }
 
 pub(super) async fn run(seed: u64) -> Vec<(Timestamp, B256)> {
-    let storm = Storm::gather(seed).await;
-    let (world, devnet) = (storm.world.clone(), storm.devnet.clone());
-    let block_ms = [100, 400, 2000][world.below(3) as usize];
-    tokio::spawn(async move {
-        loop {
-            world.pause(2 * block_ms).await;
-            devnet.mine(1).await.unwrap();
-        }
-    });
+    let storm = Storm::gather(seed, Cast::Payers).await;
     let (settled, calls) = storm.payments.split_at(SETTLED);
     let buyers = join_all(calls.iter().map(|payment| storm.buy(payment)).collect::<Vec<_>>());
     let callers = settled.iter().map(|payment| {
@@ -89,7 +95,7 @@ pub(super) async fn run(seed: u64) -> Vec<(Timestamp, B256)> {
 }
 
 impl Storm {
-    async fn gather(seed: u64) -> Self {
+    pub(super) async fn gather(seed: u64, cast: Cast) -> Self {
         let (clock, replicas) = (TestClock::starting_at(START), 1 + seed % 3);
         let world = Arc::new(World {
             clock,
@@ -106,8 +112,14 @@ impl Storm {
         let setup = if world.chance(0.2) { setup.without_multicall() } else { setup };
         let node = Node::with_clock(setup.chain_id(), move || clock.now().seconds());
         let devnet = Devnet::install(Arc::new(node), Node::URL, setup).await.unwrap();
+        let (count, to, price) = match cast {
+            Cast::Payers => (SETTLED + CALLS, SHOP, PRICE),
+            Cast::Hirers => {
+                (hiring::JOBS * hiring::PAYMENTS_PER_JOB, account(escrow::ESCROW), hiring::BUDGET)
+            }
+        };
         // These two cannot afford all that they sign.
-        devnet.mint_each(&[account(20), account(21)], 2 * PRICE).await.unwrap();
+        devnet.mint_each(&[account(20), account(21)], 2 * price).await.unwrap();
         devnet.mine(abi_devnet::FINALITY_DEPTH).await.unwrap();
         devnet.set_automine(false).await.unwrap();
 
@@ -116,38 +128,59 @@ impl Storm {
             Payment::new(&devnet, PAYERS[world.below(4) as usize], START).with(|it| {
                 (it.nonce, it.valid_before) =
                     (keccak256([number]), U256::from(START.seconds() + life));
+                (it.to, it.amount) = (to.into(), price.into());
             })
         };
         let replica = |_| {
             let faults = Faults::new(devnet.transport());
             let frozen_until = Arc::new(Mutex::new(Instant::now()));
             let link = Link { world: world.clone(), node: faults.transport(), frozen_until };
-            Replica { link, faults, process: Mutex::default() }
+            let clock = Arc::new(WallClock { true_time: clock, offset_ms: Mutex::new(0) });
+            Replica { link, faults, clock, process: Mutex::default() }
         };
-        let (payments, replicas) = (
-            (0..(SETTLED + CALLS) as u8).map(payment).collect(),
-            (0..replicas).map(replica).collect(),
-        );
-        Self { has_two_keys: world.chance(0.3), world, devnet, replicas, payments }
+        let (payments, replicas) =
+            ((0..count as u8).map(payment).collect(), (0..replicas).map(replica).collect());
+        let (has_two_keys, block_ms) =
+            (world.chance(0.3), [100, 400, 2000][world.below(3) as usize]);
+        let (miner, chain) = (world.clone(), devnet.clone());
+        tokio::spawn(async move {
+            loop {
+                miner.pause(2 * block_ms).await;
+                chain.mine(1).await.unwrap();
+            }
+        });
+        let has_jumps = cast == Cast::Hirers && world.chance(0.5);
+        Self { world, devnet, cast, replicas, has_two_keys, has_jumps, payments }
     }
 
-    fn any<'a, T>(&self, of: &'a [T]) -> &'a T {
+    pub(super) fn any<'a, T>(&self, of: &'a [T]) -> &'a T {
         &of[self.world.below(of.len() as u64) as usize]
     }
 
     /// Start-up may fail, as any step may.
     async fn start(&self, replica: &Replica) -> Option<()> {
-        let (link, clock) = (replica.link.clone(), Arc::new(self.world.clock));
+        let (link, clock) = (replica.link.clone(), replica.clock.clone());
         let mut config = evm_config(&self.devnet);
         if self.has_two_keys {
             config.relayers.push(Arc::new(LocalKey::from_bytes(test_key(7)).unwrap()));
         }
+        // Deeper than any reorg here, and soon enough for payouts to meet the storm.
+        config.final_confirmations = NonZeroU64::new(12).filter(|_| self.cast == Cast::Hirers);
         let chain = EvmChain::connect(config, Arc::new(link.clone()), clock.clone()).await.ok()?;
         let store = Arc::new(SqlStore::open_to_read(link).await.ok()?);
         let selling = buyers::setup(&self.world, &self.devnet, store.clone());
-        let app = App::builder(store).clock(clock).chain(chain).gateway(selling).no_rate_limit();
+        let mut app =
+            App::builder(store.clone()).clock(clock).chain(chain).gateway(selling).no_rate_limit();
+        if self.cast == Cast::Hirers {
+            let mut jobs =
+                escrow::setup(&self.devnet, store, Arc::new(Verifier(self.world.clone())));
+            (jobs.config.review_window, jobs.config.patience) =
+                (Duration::from_secs(15), Duration::from_secs(2));
+            app = app.jobs(jobs);
+        }
         let app = app.build().await.ok()?;
-        let services = Services { facilitator: app.facilitator, gateway: app.gateway? };
+        let services =
+            Services { facilitator: app.facilitator, gateway: app.gateway?, escrow: app.escrow };
         *replica.process.lock() = Some((services, vec![tokio::spawn(app.workers).abort_handle()]));
         Some(())
     }
@@ -168,20 +201,27 @@ impl Storm {
                 answer.ok().filter(|response: &SettleResponse| !response.is_pending())
             }
         };
-        let response = self.insist(settle).await;
+        let response = self.insist(LATEST_START_MS, settle).await;
         Heard { response, at: self.world.clock.now(), is_keyed: key.is_some() }
     }
 
     /// A buyer who does the same.
     async fn buy(&self, payment: &Payment) -> Fetched {
-        self.insist(|services, tasks| buyers::fetch(services.gateway, payment, tasks)).await
+        self.insist(LATEST_START_MS, |services, tasks| {
+            buyers::fetch(services.gateway, payment, tasks)
+        })
+        .await
     }
 
-    async fn insist<T: Send + 'static, F>(&self, ask: impl Fn(Services, Tasks<'_>) -> F) -> T
+    pub(super) async fn insist<T: Send + 'static, F>(
+        &self,
+        latest_start_ms: u64,
+        ask: impl Fn(Services, Tasks<'_>) -> F,
+    ) -> T
     where
         F: Future<Output = Option<T>> + Send + 'static,
     {
-        self.world.pause(20_000).await;
+        self.world.pause(latest_start_ms).await;
         loop {
             self.world.pause(500).await;
             let asking = {
@@ -201,15 +241,19 @@ impl Storm {
         }
     }
 
-    async fn blow(&self) {
+    pub(super) async fn blow(&self) {
         self.start_all().await;
         *self.world.failure_rate.lock() = *self.any(&[0.0, 0.01, 0.05]);
-        while self.world.clock.now() < START + STORM {
+        let end = START + if self.cast == Cast::Hirers { 2 * STORM } else { STORM };
+        while self.world.clock.now() < end {
             self.world.pause(2000).await;
             self.strike().await;
         }
         *self.world.failure_rate.lock() = 0.0;
-        self.replicas.iter().for_each(|replica| replica.faults.clear());
+        for replica in &self.replicas {
+            replica.faults.clear();
+            *replica.clock.offset_ms.lock() = 0;
+        }
         self.start_all().await;
     }
 
@@ -246,6 +290,9 @@ impl Storm {
                     payment = payment.with(|it| it.to = account(5).into());
                 }
                 payment.broadcast_by_a_stranger(devnet).await;
+            }
+            10 | 11 if self.has_jumps => {
+                *replica.clock.offset_ms.lock() = world.below(60_000) as i64 - 20_000
             }
             _ => {}
         }

@@ -42,7 +42,7 @@ pub(super) fn carries<'a>(
 }
 
 /// Read from the token's logs, with none of the code that is being judged.
-async fn is_paid(devnet: &Devnet, payment: &Payment) -> bool {
+pub(super) async fn is_paid(devnet: &Devnet, payment: &Payment) -> bool {
     let used = alloy_primitives::keccak256("AuthorizationUsed(address,bytes32)");
     let filter = json!([{ "fromBlock": "0x0", "topics": [used, null, payment.transfer.nonce] }]);
     let logs = devnet.rpc("eth_getLogs", filter).await.unwrap();
@@ -54,7 +54,14 @@ async fn is_paid(devnet: &Devnet, payment: &Payment) -> bool {
         .unwrap()
         .iter()
         .skip_while(|it| it["logIndex"] != log["logIndex"]);
-    from_there.nth(1).unwrap()["topics"][2] == json!(SHOP.into_word())
+    from_there.nth(1).unwrap()["topics"][2] == json!(payment.transfer.to.evm().unwrap().into_word())
+}
+
+/// The judge's own way to the database.
+pub(super) async fn store(world: &Arc<World>, devnet: &Devnet) -> SqlStore<Link> {
+    let frozen_until = Arc::new(Mutex::new(Instant::now()));
+    let link = Link { world: world.clone(), node: devnet.transport(), frozen_until };
+    SqlStore::open_to_read(link).await.unwrap()
 }
 
 pub(super) async fn judge(
@@ -63,9 +70,7 @@ pub(super) async fn judge(
     payments: &[Payment],
     heard: &[Vec<Heard>],
 ) -> Vec<Outcome> {
-    let frozen_until = Arc::new(Mutex::new(Instant::now()));
-    let link = Link { world: world.clone(), node: devnet.transport(), frozen_until };
-    let store = SqlStore::open_to_read(link).await.unwrap();
+    let store = store(world, devnet).await;
     let ids: Vec<_> = payments.iter().map(|payment| payment.transfer.id()).collect();
 
     // Reorgs take a while to be noticed, and failed payments are looked at only now and then.
