@@ -43,3 +43,10 @@ test("the paying agent buys from two others, out of one budget", async () => {
   assert.equal(amounts.length, 3, printed);
   assert.deepEqual([amounts[0], amounts[0] + amounts[1] + amounts[2]], [8, 25]);
 });
+
+test("the job buyer hires the job worker, and checks its receipt", async () => {
+  const lineOfWorker = launch(`${EXAMPLES}/job_worker`, [], { read: "stdout", env });
+  await lineOfWorker(/looks for work/);
+  assert.match(await run(`${EXAMPLES}/job_buyer`), /^\{"words":5\}, for which 0x9965.* got 1\.99 USDC/);
+  await lineOfWorker(/PASS, and SETTLED/);
+});

@@ -15,7 +15,7 @@ import { registerExactEvmScheme } from "@x402/evm/exact/client";
 import { decodePaymentResponseHeader, wrapFetchWithPayment, x402Client } from "@x402/fetch";
 import { createPublicClient, erc20Abi, http, isAddressEqual, parseEventLogs, sha256, verifyMessage } from "viem";
 
-import { account, keyOf, launch, until } from "./support.mjs";
+import { account, assertHas, jsonOf, keyOf, launch, until } from "./support.mjs";
 
 const CHAIN_ID = 46630;
 const USDG = "0x7E955252E15c84f5768B83c41a71F9eba181802F";
@@ -30,19 +30,9 @@ const lineOf = launch(process.env.ABI, ["dev", "--listen", "127.0.0.1:0"], { rea
 const [abi] = await lineOf(/http:\/\/[\d.:]+/);
 const chain = createPublicClient({ transport: http(`${abi}/dev/rpc/${CHAIN_ID}`) });
 
-async function jsonOf(response) {
-  const text = await response.text();
-  assert.equal(response.status, 200, `${response.url} answered ${response.status}: ${text}`);
-  return JSON.parse(text);
-}
-
 const read = async (path) => jsonOf(await fetch(`${abi}${path}`));
 const gateway = await read("/v1/gateway");
 const headerOf = (headers, role) => headers[gateway.headers[role].toLowerCase()];
-
-function assertHas(actual, expected) {
-  assert.deepEqual(Object.fromEntries(Object.keys(expected).map((key) => [key, actual[key]])), expected);
-}
 
 /** The message is spelled out here, so that the gateway's own template is not taken on trust. */
 function isFromGateway({ headers, body }) {

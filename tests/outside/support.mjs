@@ -1,5 +1,6 @@
 // What the tests share: funded accounts, and a scratch folder and child processes that end with the file.
 
+import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
@@ -76,4 +77,22 @@ export async function until(what, attempt, seconds = 35) {
     await sleep(50);
   }
   throw new Error(`waited ${seconds} s until ${what}`);
+}
+
+/**
+ * The body of a response, which must be a success.
+ * @param {Response} response
+ */
+export async function jsonOf(response) {
+  const text = await response.text();
+  assert.ok(response.ok, `${response.url} answered ${response.status}: ${text}`);
+  return JSON.parse(text);
+}
+
+/**
+ * @param {Record<string, unknown>} actual
+ * @param {Record<string, unknown>} expected
+ */
+export function assertHas(actual, expected) {
+  assert.deepEqual(Object.fromEntries(Object.keys(expected).map((key) => [key, actual[key]])), expected);
 }

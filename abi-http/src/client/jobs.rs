@@ -7,12 +7,12 @@ use abi_escrow::{
     receipt::SignedReceipt,
     report::{
         AgentProfile, Board, Capabilities, Capability, Decision, Granted, JobDetail, JobEconomics,
-        JobStats, JobSummary,
+        JobStats, JobSummary, ReceiptKeyInfo,
     },
     request::{Declaration, NewJob, Profile, Search, Work},
 };
 use http::{HeaderValue, Method, Request, header::AUTHORIZATION};
-use serde::{Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use super::{Client, Error, Wallet, exchange, json_exchange, read, to_raw};
@@ -145,6 +145,19 @@ impl Jobs {
 
     pub async fn discover(&self) -> Result<Value, Error> {
         self.get(&["jobs", "discover"], &Search::default()).await
+    }
+
+    /// The keys that sign this server's receipts, the current one first.
+    pub async fn receipt_keys(&self) -> Result<Vec<ReceiptKeyInfo>, Error> {
+        #[derive(Deserialize)]
+        struct Description {
+            receipt_keys: Vec<ReceiptKeyInfo>,
+        }
+        let request =
+            Request::get(self.client.url_under("/.well-known", &["x402-marketplace"], &[]));
+        let described: Description =
+            read(&self.client.transport.send(exchange(request, Default::default())?).await?)?;
+        Ok(described.receipt_keys)
     }
 
     async fn act<T: DeserializeOwned>(&self, id: &str, action: &str) -> Result<T, Error> {

@@ -22,7 +22,7 @@ pub(crate) fn payers() -> Vec<Account> {
     (0..PAYERS).map(|index| named(&format!("payer {index}"))).collect()
 }
 
-fn named(name: &str) -> Account {
+pub(crate) fn named(name: &str) -> Account {
     let key = keccak256(name);
     Account { key, address: address_of(key) }
 }

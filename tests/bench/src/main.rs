@@ -7,6 +7,7 @@ mod agents;
 mod chain;
 mod client;
 mod gateway;
+mod jobs;
 mod load;
 mod options;
 mod paths;
@@ -61,6 +62,8 @@ async fn benchmark(paths: Paths, options: &Options) -> Result<()> {
         Suite::Backfill => agents::backfill::run(&paths, options.turns.into()).await,
         Suite::Reads => agents::reads::run(&paths, options).await,
         Suite::Gateway => gateway::run(&paths, options).await,
+        Suite::Jobs => jobs::whole::run(paths, options).await,
+        Suite::Board => jobs::board::run(&paths, options).await,
         Suite::Ask => agents::ask::run(&paths, options.turns.into()).await,
     }
 }

@@ -15,7 +15,7 @@ pub(crate) struct Options {
     /// How often each figure is measured, of which the median is given. The facilitator's always take 3.
     #[arg(long, default_value_t = 3, value_parser = value_parser!(u8).range(1..))]
     pub(crate) turns: u8,
-    /// Measure reads on PostgreSQL, and not on SQLite.
+    /// Measure reads or jobs on PostgreSQL, and not on SQLite.
     #[arg(long)]
     pub(crate) postgres: bool,
     /// Measure only the read routes that contain this.
@@ -37,6 +37,10 @@ pub(crate) struct Options {
 }
 
 impl Options {
+    pub(crate) fn abi(&self) -> Server {
+        if self.postgres { Server::AbiPostgres } else { Server::Abi }
+    }
+
     pub(crate) fn duration(&self) -> Duration {
         Duration::from_secs(self.seconds)
     }
@@ -66,4 +70,8 @@ pub(crate) enum Suite {
     Gateway,
     /// Ask by keywords, as skills grow.
     Ask,
+    /// Whole jobs, beside the other facilitators' bare settlements.
+    Jobs,
+    /// The job board, as history grows.
+    Board,
 }

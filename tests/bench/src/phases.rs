@@ -173,7 +173,7 @@ async fn long_run(
     Ok(LongRun { first, rest })
 }
 
-async fn warm_rig(
+pub(crate) async fn warm_rig(
     fixture: &Fixture,
     server: Server,
     operation: Operation,

@@ -251,7 +251,8 @@ async fn judge(storm: &Storm, crews: &[Crew]) -> Vec<State> {
         .filter(|it| storm.payments.iter().any(|p| p.payer() == it.to))
         .map(|it| (it.to, it.value))
         .collect();
-    (refunds.sort(), returned.sort());
+    refunds.sort();
+    returned.sort();
     assert_eq!(returned, refunds, "{jobs:#?}");
 
     let (withdrawn, balance) =

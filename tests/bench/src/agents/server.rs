@@ -85,25 +85,26 @@ impl Reader {
         Ok(Self { stream, reply: Message::new() })
     }
 
-    /// Fails unless the status is 200.
-    pub(super) async fn get(&mut self, path: &str) -> Result<&[u8]> {
+    /// Fails unless the status is a success.
+    pub(crate) async fn get(&mut self, path: &str) -> Result<&[u8]> {
         self.ask(path, format!("GET {path} HTTP/1.1\r\nhost: abi\r\n\r\n")).await
     }
 
     pub(super) async fn post(&mut self, path: &str, body: &str) -> Result<&[u8]> {
-        let length = body.len();
-        self.ask(
-            path,
-            format!("POST {path} HTTP/1.1\r\nhost: abi\r\ncontent-length: {length}\r\n\r\n{body}"),
-        )
-        .await
+        self.post_as("", path, body).await
+    }
+
+    pub(crate) async fn post_as(&mut self, key: &str, path: &str, body: &str) -> Result<&[u8]> {
+        let head =
+            format!("host: abi\r\nauthorization: Bearer {key}\r\ncontent-length: {}", body.len());
+        self.ask(path, format!("POST {path} HTTP/1.1\r\n{head}\r\n\r\n{body}")).await
     }
 
     async fn ask(&mut self, path: &str, request: String) -> Result<&[u8]> {
         self.stream.write_all(request.as_bytes()).await?;
         self.reply.read(&mut self.stream).await?;
-        let status = self.reply.first_line();
-        ensure!(status.starts_with(b"HTTP/1.1 200"), "{path}: {}", String::from_utf8_lossy(status));
+        let is_success = self.reply.first_line().starts_with(b"HTTP/1.1 2");
+        ensure!(is_success, "{path}: {:.400}", String::from_utf8_lossy(self.reply.body()));
         Ok(self.reply.body())
     }
 

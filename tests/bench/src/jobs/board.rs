@@ -1,0 +1,168 @@
+//! Reading the board, with few finished jobs behind it and with many.
+
+use std::{
+    path::Path,
+    time::{Duration, Instant},
+};
+
+use abi_core::{Asset, B256, Clock, Commit, Network, ProofId, Timestamp, members::MemberId};
+use abi_devnet::{Setup, TokenSpec};
+use abi_escrow::{
+    Fee, Store, Verification,
+    job::{ClaimId, Command, Currency, Job, JobId, ResultId, Sighting, Standing, State, Terms},
+    store::{Change, Document},
+};
+use abi_http::SystemClock;
+use anyhow::{Result, ensure};
+use futures_util::{StreamExt, TryStreamExt, future::try_join_all, stream};
+use tempfile::TempDir;
+
+use crate::{
+    accounts,
+    agents::{median, server::Reader, verdict},
+    chain::Chain,
+    options::Options,
+    paths::Paths,
+    server::Server,
+};
+
+const HISTORIES: [u64; 2] = [10_000, 1_000_000];
+/// Spread evenly among the finished ones, so that they share no pages.
+const OPEN: u64 = 1_000;
+const CLIENTS: usize = 32;
+const TARGET: f64 = 2.0;
+const ROUTES: [&str; 5] = [
+    "jobs",
+    "jobs?capability=skill.7",
+    "jobs?min_budget=90&currency=USDG",
+    "jobs?offset=900",
+    "jobs/stats",
+];
+
+/// One job as the state machine leaves it, open or else settled for good.
+fn job(number: u64, is_open: bool, currency: &Currency, posted_at: Timestamp) -> Result<Change> {
+    let (budget, week) = (
+        u128::from(1 + number.wrapping_mul(37) % 101) * 1_000_000,
+        Duration::from_secs(7 * 24 * 3600),
+    );
+    let terms = Terms {
+        buyer: MemberId::new(posted_at),
+        title: format!("Summarise page {number}"),
+        description: None,
+        capability: format!("skill.{}", number % 17),
+        currency: currency.clone(),
+        budget: budget.into(),
+        fee: Fee::of(budget.into(), 0.into()),
+        output_schema: None,
+        verification: Verification::Fields { required: vec!["summary".into()] },
+        claim_time: week,
+        review_window: Duration::ZERO,
+        is_public: true,
+        posted_at,
+        deadline: posted_at + week,
+    };
+    let (mut job, mut events) = Job::post(JobId::new(posted_at), terms);
+    let (hash, party) = (B256::from(rand::random::<[u8; 32]>()), accounts::recipient().into());
+    let seen = |proof, from, to| {
+        Command::Saw(Sighting {
+            proof,
+            version: 4,
+            from,
+            to,
+            nonce: hash,
+            standing: Standing::Final(hash),
+            is_reversed: false,
+        })
+    };
+    let mut documents = vec![(Document::Input, Some(format!(r#"{{"page":{number}}}"#)))];
+    events.extend(job.apply(&seen(ProofId(hash), party, currency.escrow), posted_at)?);
+    if !is_open {
+        let (by, claim, result) =
+            (MemberId::new(posted_at), ClaimId::new(posted_at), ResultId::new(posted_at));
+        for command in [
+            Command::Claim { by, claim },
+            Command::Submit { by, claim, result, sha256: hash, passed: true },
+        ] {
+            events.extend(job.apply(&command, posted_at)?);
+        }
+        events.extend(job.apply(
+            &seen(job.progress.deposits[0].payouts[0].proof, currency.escrow, party),
+            posted_at,
+        )?);
+        documents.push((Document::Output, Some(r#"{"summary":"It says little."}"#.into())));
+    }
+    ensure!(job.state() == if is_open { State::Open } else { State::Settled });
+    Ok(Change { job, events, documents, tallies: Vec::new() })
+}
+
+async fn fill(database: &Path, finished: u64) -> Result<()> {
+    let (store, token) = (abi_store_sqlite::open(database).await?, TokenSpec::usdg());
+    let network = Network::evm(Setup::usdg().chain_id());
+    let asset = Asset {
+        network,
+        address: token.address.into(),
+        name: token.name,
+        version: token.version,
+        decimals: token.decimals,
+    };
+    let currency =
+        Currency { name: "USDG".into(), asset, escrow: accounts::named("escrow").address.into() };
+    let (count, now) = (finished + OPEN, SystemClock.now());
+    let writes = stream::iter(0..count).map(async |number| {
+        let change = job(
+            number,
+            number % (count / OPEN) == 0,
+            &currency,
+            Timestamp(now.0 - count + number),
+        )?;
+        ensure!(store.commit_job(&change).await? == Commit::Applied);
+        Ok(())
+    });
+    writes.buffer_unordered(1024).try_collect().await
+}
+
+async fn rate(address: std::net::SocketAddr, route: &str, duration: Duration) -> Result<f64> {
+    let (path, began) = (format!("/api/v1/{route}"), Instant::now());
+    let client = async |_| {
+        let (mut reader, mut answers) = (Reader::connect(address).await?, 0u32);
+        while began.elapsed() < duration {
+            reader.get(&path).await?;
+            answers += 1;
+        }
+        anyhow::Ok(answers)
+    };
+    let answers: u32 = try_join_all((0..CLIENTS).map(client)).await?.iter().sum();
+    Ok(f64::from(answers) / began.elapsed().as_secs_f64())
+}
+
+pub(crate) async fn run(paths: &Paths, options: &Options) -> Result<()> {
+    let (chain, mut servers) = (Chain::start(paths).await?, Vec::new());
+    for finished in HISTORIES {
+        eprintln!("storing {finished} finished jobs");
+        let data = TempDir::new_in(&paths.scratch)?;
+        fill(&data.path().join("abi.db"), finished).await?;
+        let server = super::serve(paths, Server::Abi, chain.anvil.address, data.path()).await?;
+        let last = Reader::connect(server.address).await?.json("/api/v1/jobs?offset=990").await?;
+        ensure!(last["count"] == OPEN - 990, "the board is not what was stored");
+        servers.push((server, data));
+    }
+    println!(
+        "| `/api/v1/…` | At {} | At {} | Slower by | {TARGET}× |\n|---|---|---|---|---|",
+        HISTORIES[0], HISTORIES[1]
+    );
+    for route in ROUTES {
+        let mut rates = [Vec::new(), Vec::new()];
+        for _ in 0..options.turns {
+            for ((server, _), rates) in servers.iter().zip(&mut rates) {
+                rates.push(rate(server.address, route, options.duration() / 2).await?);
+            }
+        }
+        let [few, many] = rates.map(median);
+        println!(
+            "| `{route}` | {few:.0} | {many:.0} | {:.2}× | {} |",
+            few / many,
+            verdict(few / many <= TARGET)
+        );
+    }
+    Ok(())
+}
