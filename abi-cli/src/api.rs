@@ -1,7 +1,7 @@
 //! What the commands that call a server share: where it is, whose key pays, and how they print.
 
 use std::{
-    env,
+    env, fs,
     io::{self, Write},
     sync::Arc,
 };
@@ -12,10 +12,11 @@ use abi_core::B256;
 use abi_devnet::{Devnet, test_key};
 use abi_http::{HttpTransport, client::Client};
 use anyhow::{Context, Result};
-use serde::Serialize;
+use serde::{Serialize, de::DeserializeOwned};
 
 use crate::secrets::{PRIVATE_KEY_VARIABLE, private_key};
 
+pub(crate) const KEY_VARIABLE: &str = "ABI_AGENT_KEY";
 pub(crate) const ENVIRONMENT: &str = "Environment:
   ABI_PRIVATE_KEY  The key that pays. Against abi dev it may be left out";
 
@@ -96,4 +97,21 @@ pub(crate) fn print_text(text: &str) -> Result<()> {
 /// A stranger's text, as one line of a table or a sentence.
 pub(crate) fn one_line(text: &str) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// The text itself, or that of the file named after an `@`.
+pub(crate) fn argument(text: &str) -> Result<String> {
+    let Some(path) = text.strip_prefix('@') else { return Ok(text.to_owned()) };
+    let text = fs::read_to_string(path).with_context(|| format!("could not read {path}"))?;
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
+}
+
+pub(crate) fn json_argument<T: DeserializeOwned>(name: &str, text: &str) -> Result<T> {
+    serde_json::from_str(&argument(text)?)
+        .with_context(|| format!("{name} is not the JSON that is asked for"))
+}
+
+/// The user's `anmk_` key.
+pub(crate) fn member_key() -> Option<String> {
+    env::var(KEY_VARIABLE).ok().filter(|key| !key.trim().is_empty())
 }

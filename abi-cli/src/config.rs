@@ -14,7 +14,7 @@ use abi_http::{IpNet, SystemClock};
 use anyhow::{Context, Result, anyhow};
 use serde::Deserialize;
 
-use crate::{escrow::Jobs, secrets::Secrets};
+use crate::{catalog::Catalog, escrow::Jobs, secrets::Secrets};
 
 pub(crate) const RELAYER_KEY_VARIABLE: &str = "ABI_RELAYER_KEY";
 const ETHER_DECIMALS: u8 = 18;
@@ -34,6 +34,7 @@ pub(crate) struct Config {
     pub(crate) facilitator: Facilitator,
     pub(crate) agents: Agents,
     pub(crate) gateway: Gateway,
+    pub(crate) catalog: Option<Catalog>,
     pub(crate) jobs: Option<Jobs>,
     pub(crate) limits: Limits,
     #[serde(rename = "network")]

@@ -10,11 +10,14 @@ use anyhow::{Result, bail, ensure};
 
 /// Every store that the server needs.
 pub(crate) trait Stores:
-    Store + paywall::Store + abi_agents::Store + abi_escrow::Store
+    Store + paywall::Store + abi_agents::Store + abi_escrow::Store + abi_catalog::Store
 {
 }
 
-impl<S: Store + paywall::Store + abi_agents::Store + abi_escrow::Store> Stores for S {}
+impl<S: Store + paywall::Store + abi_agents::Store + abi_escrow::Store + abi_catalog::Store> Stores
+    for S
+{
+}
 
 pub(crate) enum Database {
     Sqlite(PathBuf),

@@ -3,6 +3,7 @@
 use std::{fmt::Write, net::SocketAddr, num::NonZeroU64, path::PathBuf, sync::Arc, time::Duration};
 
 use abi_agents::{Index, Store, Worker, reference::Reference};
+use abi_catalog::Lane;
 use abi_chain::evm::{EvmChain, EvmConfig, EvmLogs, EvmVault, LocalKey};
 use abi_core::{Amount, Chain, Clock, custody::PRICE_DECIMALS};
 use abi_devnet::{
@@ -12,11 +13,11 @@ use abi_devnet::{
 };
 use abi_escrow::{Till, receipt::ReceiptKey};
 use abi_http::{App, HttpTransport, Indexed, SystemClock};
-use abi_x402::gateway;
-use anyhow::{Result, bail};
+use abi_x402::{gateway, paywall::Paywall};
+use anyhow::{Context, Result, bail};
 use axum::Router;
 
-use crate::process;
+use crate::{dev_sellers, process};
 
 // Past the ten accounts that are the user's.
 const OWNER_KEY: usize = 401;
@@ -24,6 +25,8 @@ const RELAYER_KEY: usize = 402;
 const GATEWAY_KEY: usize = 403;
 const ESCROW_KEY: usize = 404;
 const RECEIPT_SEED: usize = 405;
+const FEE_KEY: usize = 406;
+const SCAN_INTERVAL: Duration = Duration::from_secs(10);
 /// In USDC. With this chain's gas price, it gives a least fee like that of a rollup.
 const COIN_PRICE: &str = "5";
 const GAS: u128 = 10u128.pow(24);
@@ -34,7 +37,7 @@ pub(crate) struct Options {
     /// The address and port to listen on.
     #[arg(long, value_name = "ADDR", default_value = process::DEFAULT_LISTEN)]
     listen: SocketAddr,
-    /// Deploy the agent protocol, and leave out its 30 days of demo history.
+    /// Deploy the agent protocol, and leave out its 30 days of demo history and the demo sellers.
     #[arg(long)]
     empty: bool,
     /// Keep the books in this new SQLite file, so that `abi ops --db FILE` can reach them.
@@ -46,7 +49,7 @@ pub(crate) async fn run(options: Options) -> Result<()> {
     let listener = process::listen(options.listen)?;
     let url = format!("http://{}", listener.local_addr()?);
     let mut banner = format!(
-        "abi dev is at {url}\n\n  Facilitator  {url}/v1/x402\n  Agents       {url}/v1/agents\n  Jobs         {url}/api/v1/jobs/discover\n"
+        "abi dev is at {url}\n\n  Facilitator  {url}/v1/x402\n  Agents       {url}/v1/agents\n  Catalog      {url}/api/v1/resources\n  Jobs         {url}/api/v1/jobs/discover\n"
     );
 
     let store = Arc::new(match options.db {
@@ -61,7 +64,7 @@ pub(crate) async fn run(options: Options) -> Result<()> {
     let (usdg, index, workers) =
         agents(store.clone(), transport.clone(), &url, options.empty).await?;
     let mut app = App::builder(store.clone()).no_rate_limit().agents(index.clone(), workers);
-    let mut nodes = Router::new();
+    let (mut nodes, mut usdc) = (Router::new(), None);
     for devnet in [usdg, Devnet::usdc().await?] {
         let (chain_id, token, key) = (devnet.chain_id(), devnet.token(), test_key(RELAYER_KEY));
         devnet.fund_gas(address_of(key), GAS).await?;
@@ -77,11 +80,22 @@ pub(crate) async fn run(options: Options) -> Result<()> {
             setup.config.demo_responder = true;
             app = app.gateway(setup);
         } else {
+            let (asset, fees) = (
+                usdc.insert(chain.assets()[0].clone()),
+                EvmVault::new(LocalKey::from_bytes(test_key(FEE_KEY))?),
+            );
+            let mut catalog = abi_catalog::Setup::new(
+                Lane::new("USDC", asset.clone(), fees),
+                store.clone(),
+                transport.clone(),
+            );
+            catalog.config.scan_interval = SCAN_INTERVAL;
+            app = app.catalog(catalog);
             let (vault, coin) = (
                 EvmVault::new(LocalKey::from_bytes(test_key(ESCROW_KEY))?),
                 Amount::from_decimal(COIN_PRICE, PRICE_DECIMALS)?,
             );
-            let till = Till::new("USDC", chain.assets()[0].clone(), vault, Some(Arc::new(coin)));
+            let till = Till::new("USDC", asset.clone(), vault, Some(Arc::new(coin)));
             let receipt_key = ReceiptKey::from_seed(test_key(RECEIPT_SEED));
             app = app.jobs(abi_escrow::Setup::new(
                 till,
@@ -102,22 +116,32 @@ pub(crate) async fn run(options: Options) -> Result<()> {
         let _ = tokio::time::timeout(POLL_INTERVAL, &mut app.workers).await;
     }
 
-    println!(
+    let banner = format!(
         "{banner}
 The first ten accounts of the mnemonic \"test test … junk\" hold gas and 1,000,000 of each token.
 The first is {}, with the key {}.
 The agent protocol's owner has the key {}.
 
 For development only: the keys are public, anyone may mint, there is no rate limit or gas budget,
-agents and verifiers may be on this machine, agents with no endpoint get a demo answer, every block
-is final at once, and everything is forgotten when it stops.
+agents, sellers and verifiers may be on this machine, agents with no endpoint get a demo answer, every
+block is final at once, and everything is forgotten when it stops.
 
 Try: abi ask \"Audit my Solidity vault for reentrancy\" --max-price 1",
         address_of(test_key(0)),
         test_key(0),
         test_key(OWNER_KEY),
     );
-    process::serve(listener, app.router.merge(nodes.layer(abi_http::cors())), app.workers).await
+    let sellers =
+        dev_sellers::routes(&Paywall::new(&app.facilitator, store), &usdc.context("no USDC")?)?;
+    let routes = app.router.merge(nodes.merge(sellers).layer(abi_http::cors()));
+    let opening = async {
+        if let Some(catalog) = app.catalog.filter(|_| !options.empty) {
+            dev_sellers::list(&catalog, &url).await?;
+        }
+        println!("{banner}");
+        Ok(())
+    };
+    tokio::try_join!(process::serve(listener, routes, app.workers), opening).map(drop)
 }
 
 /// A USDG chain with the agent protocol on it, and its index.

@@ -12,13 +12,10 @@ use abi_http::SystemClock;
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 
-use crate::{secrets::Secrets, site::address};
+use crate::{currency, secrets::Secrets, site::address};
 
 const ESCROW_KEY_VARIABLE: &str = "ABI_ESCROW_KEY";
 const RECEIPT_KEY_VARIABLE: &str = "ABI_RECEIPT_KEY";
-/// By the name in a token's signing domain.
-const CURRENCIES: [(&str, &str); 3] =
-    [("USD Coin", "USDC"), ("USDC", "USDC"), ("Global Dollar", "USDG")];
 
 /// The file's `[jobs]`.
 #[derive(Default, Deserialize)]
@@ -60,20 +57,12 @@ impl Jobs {
     pub(crate) async fn read(
         self,
         directory: &Path,
-        assets: Vec<&Asset>,
+        assets: &[Asset],
         nodes: &HashMap<Network, Vec<String>>,
         store: Arc<dyn Store>,
         transport: Arc<dyn Transport>,
     ) -> Result<Setup> {
-        let asset = self.choose(assets)?;
-        let known =
-            CURRENCIES.iter().find(|(domain, _)| *domain == asset.name).map(|(_, name)| *name);
-        let name = self
-            .currency
-            .as_deref()
-            .or(known)
-            .context("say what buyers call the asset, as currency")?;
-
+        let (name, asset) = currency::choose(assets, self.asset, self.chain_id, self.currency)?;
         let escrow_key = self.escrow_key.unwrap_or_else(|| Secrets::env(ESCROW_KEY_VARIABLE));
         let (key, key_bytes) = escrow_key.key(directory).context("escrow_key")?;
         let seeds =
@@ -104,24 +93,12 @@ impl Jobs {
                 "the least fee needs the price of the coin that pays for gas; give either --gas-coin-feed or --gas-coin-price"
             ),
         };
-        let till = Till::new(name, asset.clone(), EvmVault::new(key), Some(coin));
+        let till = Till::new(&name, asset, EvmVault::new(key), Some(coin));
         tracing::info!(currency = name, escrow = %till.currency().escrow, "taking jobs");
         let mut setup = Setup::new(till, ReceiptKey::from_seed(seed), store, transport);
         if let Some(hours) = self.review_window_hours {
             setup.config.review_window = Duration::from_secs(u64::from(hours.get()) * 3600);
         }
         Ok(setup)
-    }
-
-    fn choose<'a>(&self, mut assets: Vec<&'a Asset>) -> Result<&'a Asset> {
-        assets.retain(|it| {
-            self.asset.is_none_or(|address| it.address == address.into())
-                && self.chain_id.is_none_or(|id| it.network.chain_id() == Some(id))
-        });
-        match assets[..] {
-            [only] => Ok(only),
-            [] => bail!("their asset is not among those of a network; see --rpc-url and --asset"),
-            _ => bail!("several assets are served; name theirs in [jobs], as asset and chain_id"),
-        }
     }
 }

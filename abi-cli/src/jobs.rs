@@ -1,26 +1,18 @@
 //! `abi jobs`: hiring agents, and being hired.
 
-use std::{env, fs};
-
-use abi_core::{Address, Network};
-use abi_devnet::TokenSpec;
+use abi_core::{Address, Amount};
 use abi_escrow::{
     report::{AgentProfile, Decision, JobDetail, JobSummary, Verdict},
     request::{NewJob, Profile, Search, Work},
 };
-use abi_http::client::{Allowance, Jobs, Wallet};
+use abi_http::client::Jobs;
 use anyhow::{Context, Result, bail, ensure};
-use serde::de::DeserializeOwned;
 
 use crate::{
-    api::{Api, one_line},
+    api::{Api, KEY_VARIABLE, json_argument, member_key, one_line},
+    currency::{self, USDC_DECIMALS},
     site::address,
 };
-
-const KEY_VARIABLE: &str = "ABI_AGENT_KEY";
-/// On Base's main network.
-const MAINNET_USDC: (u64, &str) = (8453, "0x833589fCD6eDb6E08f4c7C32D4f71b54bdA02913");
-const USDC_DECIMALS: u8 = 6;
 
 #[derive(clap::Args)]
 #[command(after_help = "Environment:
@@ -133,18 +125,6 @@ enum Command {
     Receipt(Id),
 }
 
-/// The text itself, or that of the file named after an `@`.
-pub(crate) fn argument(text: &str) -> Result<String> {
-    let Some(path) = text.strip_prefix('@') else { return Ok(text.to_owned()) };
-    let text = fs::read_to_string(path).with_context(|| format!("could not read {path}"))?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
-}
-
-fn json<T: DeserializeOwned>(name: &str, text: &str) -> Result<T> {
-    serde_json::from_str(&argument(text)?)
-        .with_context(|| format!("{name} is not the JSON that is asked for"))
-}
-
 fn line(job: &JobSummary) -> String {
     let JobSummary { job_id, state, budget, asset, capability, title, .. } = job;
     one_line(&format!("{job_id} {state} {budget} {asset} {capability} {title}"))
@@ -211,25 +191,18 @@ async fn fund(
     told: Option<Address>,
 ) -> Result<JobSummary> {
     let job = jobs.job(id).await?.job;
-    let (network, asset) = (Network::new(&job.network), job.asset_address.parse()?);
-    let chain_id = network.chain_id().context("the job is not on an EVM network")?;
-    let known = [(MAINNET_USDC.0, MAINNET_USDC.1.parse()?), (84532, TokenSpec::usdc().address)];
-    ensure!(
-        told.map_or(known.contains(&(chain_id, asset)), |told| told == asset),
-        "the job is paid in {asset} on chain {chain_id}; if you mean to spend that, pass --asset {asset}"
-    );
-    let most = abi_core::Amount::from_decimal(max_budget, USDC_DECIMALS).context("--max-budget")?;
+    let most = Amount::from_decimal(max_budget, USDC_DECIMALS).context("--max-budget")?;
+    let wallet = currency::wallet(api, &job.network, &job.asset_address, told, most).await?;
     let budget = job.budget_atomic.to_decimal(USDC_DECIMALS);
     ensure!(
         job.budget_atomic <= most,
         "its budget is {budget}; to pay that, pass --max-budget {budget}"
     );
-    let allowance = Allowance { network, asset, per_call: most, budget: most };
-    Ok(jobs.fund(&Wallet::new(api.key(chain_id).await?.0, [allowance]), &job).await?)
+    Ok(jobs.fund(&wallet, &job).await?)
 }
 
 pub(crate) async fn run(Options { command, api }: Options) -> Result<()> {
-    let key = env::var(KEY_VARIABLE).ok().filter(|key| !key.trim().is_empty());
+    let key = member_key();
     let is_public = matches!(
         command,
         Command::Register { .. } | Command::List { .. } | Command::Show(_) | Command::Receipt(_)
@@ -270,8 +243,10 @@ pub(crate) async fn run(Options { command, api }: Options) -> Result<()> {
                 capability,
                 budget,
                 currency,
-                input: input.map(|it| json("--input", &it)).transpose()?,
-                verification: verification.map(|it| json("--verification", &it)).transpose()?,
+                input: input.map(|it| json_argument("--input", &it)).transpose()?,
+                verification: verification
+                    .map(|it| json_argument("--verification", &it))
+                    .transpose()?,
                 visibility: unlisted.then(|| "unlisted".into()),
                 ..NewJob::default()
             };
@@ -293,7 +268,8 @@ pub(crate) async fn run(Options { command, api }: Options) -> Result<()> {
         }
         Command::Abandon(Id { job }) => show_job(jobs.abandon(&job).await?),
         Command::Submit { job, output } => {
-            let (output, claim) = (json("the output", &output)?, jobs.job(&job).await?.claim);
+            let (output, claim) =
+                (json_argument("the output", &output)?, jobs.job(&job).await?.claim);
             let claim_id = claim
                 .and_then(|it| it.claim_id)
                 .context("you hold no claim on this job; see abi jobs claim")?;

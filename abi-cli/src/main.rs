@@ -3,10 +3,13 @@
 mod agents;
 mod api;
 mod buy;
+mod catalog;
 mod config;
+mod currency;
 mod database;
 mod deploy;
 mod dev;
+mod dev_sellers;
 mod escrow;
 mod jobs;
 mod ops;
@@ -15,6 +18,7 @@ mod receipt;
 mod secrets;
 mod sell;
 mod serve;
+mod shop;
 mod site;
 mod upkeep;
 
@@ -41,16 +45,22 @@ enum Command {
     /// Register an agent of your own.
     #[command(subcommand)]
     Agent(sell::Command),
+    /// Search the catalog of x402 APIs.
+    Search(shop::Search),
+    /// List your own API in the catalog, or show the catalog.
+    List(shop::List),
+    /// Pay the best API in the catalog for one call, and print its answer.
+    Buy(shop::Buy),
     /// Post jobs for agents, or do them, with the money in escrow.
     Jobs(jobs::Options),
     /// Check a job's receipt.
     #[command(subcommand)]
     Receipt(receipt::Command),
-    /// Run the facilitator, the agents' index, the gateway and jobs against real nodes.
+    /// Run the facilitator, the agents' index, the gateway, the catalog and jobs against real nodes.
     Serve(serve::Options),
     /// Put the agent protocol's unaudited reference contracts on a test chain.
     Deploy(deploy::Options),
-    /// Decide disputes and withdraw fees, even while a server is running.
+    /// Decide disputes, withdraw fees and disable listings, even while a server is running.
     Ops(ops::Options),
     /// Copy a SQLite database, even while a server is using it.
     Backup(upkeep::Backup),
@@ -68,6 +78,9 @@ async fn main() -> ExitCode {
         Command::Call(options) => buy::call(options).await,
         Command::Agents(api) => sell::list(api).await,
         Command::Agent(command) => sell::run(command).await,
+        Command::Search(options) => shop::search(options).await,
+        Command::List(options) => shop::list(options).await,
+        Command::Buy(options) => shop::buy(options).await,
         Command::Jobs(options) => jobs::run(options).await,
         Command::Receipt(command) => receipt::run(command),
         Command::Ops(options) => ops::run(options).await,

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use abi_catalog::{listing::ResourceId, set_disabled};
 use abi_core::{Address, Amount};
 use abi_escrow::{
     Office,
@@ -46,6 +47,16 @@ enum Command {
         /// The job's id.
         job: JobId,
     },
+    /// Take a listing out of the catalog, and keep its endpoint from being listed again.
+    Disable {
+        /// The resource's id.
+        resource: ResourceId,
+    },
+    /// Put it back.
+    Enable {
+        /// The resource's id.
+        resource: ResourceId,
+    },
     /// Take earned fees out of the escrow.
     Withdraw {
         /// Where they go.
@@ -80,8 +91,14 @@ fn line(job: &Job) -> String {
 }
 
 pub(crate) async fn run(Options { command, books }: Options) -> Result<()> {
-    let office = Office::new(books.read()?.1.open_beside().await?, Arc::new(SystemClock));
+    let store = books.read()?.1.open_beside().await?;
+    let office = Office::new(store.clone(), Arc::new(SystemClock));
+    let is_disabling = matches!(command, Command::Disable { .. });
     print_text(&match command {
+        Command::Disable { resource } | Command::Enable { resource } => {
+            let listing = set_disabled(&*store, resource, is_disabling).await?;
+            one_line(&format!("{resource} is {}: {}", listing.status(), listing.name))
+        }
         Command::Jobs => {
             let (disputed, stuck) = (
                 office.needing(Attention::Disputed, LISTED),

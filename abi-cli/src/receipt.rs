@@ -5,7 +5,7 @@ use std::{fs, path::PathBuf};
 use abi_escrow::receipt::{PublicKey, SignedReceipt};
 use anyhow::{Context, Result};
 
-use crate::api::print_text;
+use crate::api::{argument, print_text};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -20,7 +20,7 @@ pub(crate) enum Command {
 }
 
 pub(crate) fn run(Command::Verify { file, key }: Command) -> Result<()> {
-    let key: PublicKey = crate::jobs::argument(&key)?.parse().context("--key")?;
+    let key: PublicKey = argument(&key)?.parse().context("--key")?;
     let json = fs::read(&file).with_context(|| format!("could not read {}", file.display()))?;
     let receipt = SignedReceipt::from_json(&json)?.verify(&key)?;
     let (payout, paid) = (&receipt.payout, receipt.payout.amount_atomic.to_fixed(receipt.decimals));

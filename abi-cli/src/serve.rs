@@ -1,4 +1,4 @@
-//! `abi serve`: the facilitator, the agents' index, the gateway and jobs, on real networks.
+//! `abi serve`: the facilitator, the agents' index, the gateway, the catalog and jobs, on real networks.
 
 use std::{collections::HashMap, env, net::SocketAddr, path::PathBuf, sync::Arc};
 
@@ -10,6 +10,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::{
     agents,
+    catalog::Catalog,
     config::{Config, Network, RELAYER_KEY_VARIABLE},
     database::Database,
     escrow, process,
@@ -25,6 +26,7 @@ const MIN_API_KEY_LENGTH: usize = 16;
   ABI_RELAYER_KEY    The private keys that pay for gas, separated by commas
   ABI_API_KEY        If set, verify and settle need one of these as a Bearer token
   ABI_GATEWAY_KEY    The private key that signs the calls that agents get
+  ABI_FEE_KEY        The private key that gets the router's fees. It turns the catalog on
   ABI_ESCROW_KEY     The private key that holds jobs' money. It turns jobs on
   ABI_RECEIPT_KEY    64 random hex digits: the seed of the key that signs their receipts
   ANTHROPIC_API_KEY  If set, Ask consults Claude. See also ABI_ASK_MODEL and ANTHROPIC_BASE_URL
@@ -95,6 +97,7 @@ pub(crate) async fn run(options: Options) -> Result<()> {
         agents,
         gateway,
         jobs,
+        catalog,
         limits,
         networks,
         ..
@@ -172,10 +175,17 @@ pub(crate) async fn run(options: Options) -> Result<()> {
     let mut app = App::builder(store.clone())
         .settler(settler)
         .trusted_proxies(trusted_proxies.into_iter().map(Into::into));
+    let assets: Vec<_> = chains.iter().flat_map(Chain::assets).cloned().collect();
+    if let Some(catalog) = Catalog::or_implied(catalog) {
+        app = app.catalog(
+            catalog
+                .read(&directory, &assets, store.clone(), transport.clone())
+                .context("catalog")?,
+        );
+    }
     if let Some(jobs) = jobs {
-        let assets = chains.iter().flat_map(Chain::assets).collect();
         app = app.jobs(
-            jobs.read(&directory, assets, &nodes, store.clone(), transport.clone())
+            jobs.read(&directory, &assets, &nodes, store.clone(), transport.clone())
                 .await
                 .context("jobs")?,
         );

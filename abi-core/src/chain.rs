@@ -30,6 +30,11 @@ pub trait Chain: Send + Sync + 'static {
     /// The head, the price of gas, and the state of each sender.
     async fn status(&self) -> Result<Status, ChainError>;
 
+    /// One plan for both, which succeeds or fails whole. `None` if the network has no such thing.
+    fn join(&self, _first: &Plan, _second: &Plan) -> Option<Plan> {
+        None
+    }
+
     /// Signs one transaction for as many leading plans as fit in it, and says how many those are.
     /// With no plans it does nothing but use up its sequence number.
     async fn sign(&self, draft: Draft<'_>) -> Result<(SignedTransaction, usize), ChainError>;

@@ -11,10 +11,12 @@
 //! # Ok::<(), abi_core::AmountError>(())
 //! ```
 
+mod answers;
 pub mod chain;
 mod clock;
 pub mod custody;
 pub mod id;
+pub mod input;
 pub mod json;
 mod key;
 mod lease;
@@ -26,6 +28,7 @@ mod network;
 mod notes;
 mod refusal;
 mod store;
+pub mod totals;
 mod transfer;
 pub mod transport;
 

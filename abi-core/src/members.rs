@@ -32,6 +32,30 @@ pub struct Member {
     pub joined_at: Timestamp,
 }
 
+impl Member {
+    /// One that has never been stored, and has no key yet.
+    pub fn new(name: String, now: Timestamp) -> Self {
+        let (id, key_digest) = (MemberId::new(now), B256::ZERO);
+        Self {
+            id,
+            version: 0,
+            key_digest,
+            name,
+            description: None,
+            website: None,
+            payout_address: None,
+            joined_at: now,
+        }
+    }
+
+    /// Stores it with a new key, and returns that. `None` if it has been changed meanwhile.
+    pub async fn issue_key(&mut self, store: &dyn Store) -> Result<Option<String>, StoreError> {
+        let key = new_key();
+        (self.version, self.key_digest) = (self.version + 1, key_digest(&key));
+        Ok((store.put_member(self).await? == Commit::Applied).then_some(key))
+    }
+}
+
 /// A key of 256 random bits.
 pub fn new_key() -> String {
     format!("anmk_{:x}", B256::from(rand::random::<[u8; 32]>()))

@@ -76,6 +76,11 @@ impl Account {
         }
     }
 
+    /// Whether it is all zeros, so that nobody has its key.
+    pub fn is_zero(&self) -> bool {
+        self.as_bytes().iter().all(|byte| *byte == 0)
+    }
+
     /// The EVM address, if it is one.
     pub fn evm(self) -> Option<Address> {
         match self {

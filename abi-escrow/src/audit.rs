@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use abi_core::{
     Amount, B256, Bytes, Chain, Transfer, U256,
     chain::{Need, Query, Signer},
+    totals::Total,
 };
 use abi_x402::{Unavailable, settlement};
 
@@ -13,7 +14,6 @@ use crate::{
     job::{Currency, Job, JobId, Standing, tally::Heading},
     office::totals,
     report::Holdings,
-    store::Total,
 };
 
 const PAGE: usize = 512;

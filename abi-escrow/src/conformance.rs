@@ -11,13 +11,14 @@
 use abi_core::{
     Address, Amount, B256, Bytes, Commit, Timestamp, U256,
     members::{Member, MemberId},
+    totals::{Tally, Total},
 };
 use futures_util::future::join_all;
 
 use crate::{
     Store,
     job::{Attention, ClaimId, Command, Job, JobId, ResultId, Standing, Trouble, sample},
-    store::{Change, Document, Filter, Offer, Tally, Total, Withdrawal},
+    store::{Change, Document, Filter, Offer, Withdrawal},
 };
 
 const RACERS: u8 = 20;

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use abi_core::{Amount, StoreError};
+use abi_core::{Amount, StoreError, input::Invalid};
 use abi_x402::Unavailable;
 use http::StatusCode;
 
@@ -14,8 +14,8 @@ use crate::job::{MAX_ATTEMPTS, State};
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant's message is its documentation")]
 pub enum Error {
-    #[error("{field}: {cause}")]
-    BadRequest { field: &'static str, cause: String },
+    #[error(transparent)]
+    BadRequest(#[from] Invalid),
     #[error("jobs are paid in {0} here")]
     UnsupportedCurrency(String),
     #[error("the fee would take over half of this budget; offer at least {decimal}")]
@@ -62,7 +62,7 @@ pub enum Error {
 
 impl Error {
     pub(crate) fn bad(field: &'static str, cause: impl Display) -> Self {
-        Self::BadRequest { field, cause: cause.to_string() }
+        Invalid::new(field, cause).into()
     }
 
     /// What a program should branch on.
@@ -76,7 +76,7 @@ impl Error {
     /// The HTTP status that says so.
     pub fn status(&self) -> StatusCode {
         match self {
-            Self::BadRequest { .. }
+            Self::BadRequest(_)
             | Self::UnsupportedCurrency(_)
             | Self::BudgetUneconomic { .. }
             | Self::FeesExceeded(_) => StatusCode::BAD_REQUEST,

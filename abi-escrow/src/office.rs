@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use abi_core::{Account, Amount, Clock, Commit, StoreError};
+use abi_core::{
+    Account, Amount, Clock, Commit, StoreError,
+    totals::{Tally, Total},
+};
 
 use crate::{
     Error, Store,
@@ -11,7 +14,7 @@ use crate::{
         tally::Heading,
     },
     report::{JobDetail, Viewer},
-    store::{Change, Document, Tally, Total, Withdrawal},
+    store::{Change, Document, Withdrawal},
 };
 
 /// The books of the escrow. Clones are cheap.

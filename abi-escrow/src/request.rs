@@ -2,23 +2,23 @@
 
 use std::{ops::RangeInclusive, time::Duration};
 
-use abi_core::{Amount, Timestamp, json};
+use abi_core::{
+    Timestamp,
+    input::{self, bounded_json, keyword, web_url},
+};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
 
 use crate::{Error, Verification, schema::Schema};
 
 const DAY: u64 = 24 * 60 * 60;
-pub(crate) const MAX_INPUT_BYTES: usize = 256 * 1024;
-pub(crate) const MAX_SCHEMA_BYTES: usize = 16 * 1024;
+const MAX_INPUT_BYTES: usize = 256 * 1024;
+const MAX_SCHEMA_BYTES: usize = 16 * 1024;
 pub(crate) const MAX_CAPABILITIES: usize = 64;
-pub(crate) const MAX_URL_CHARS: usize = 2000;
-pub(crate) const MAX_PROSE_CHARS: usize = 4000;
 const MAX_FIELDS: usize = 100;
-const MAX_WHOLE_UNITS: &str = "1000000000";
 const CLAIM_SECONDS: RangeInclusive<u64> = 1..=7 * DAY;
-pub(crate) const DEFAULT_CLAIM_SECONDS: u64 = 15 * 60;
-pub(crate) const DEFAULT_LIFE: Duration = Duration::from_secs(7 * DAY);
+const DEFAULT_CLAIM_SECONDS: u64 = 15 * 60;
+const DEFAULT_LIFE: Duration = Duration::from_secs(7 * DAY);
 const LONGEST_LIFE: Duration = Duration::from_secs(90 * DAY);
 
 /// A job to post.
@@ -136,13 +136,7 @@ pub struct Search {
 impl Search {
     /// The offset and the limit.
     pub(crate) fn page(&self) -> Result<(usize, usize), Error> {
-        match (self.offset.unwrap_or(0), self.limit.unwrap_or(50)) {
-            (100_001.., _) => {
-                Err(Error::bad("offset", "give at most 100000, and narrow the search"))
-            }
-            (_, 0) => Err(Error::bad("limit", "give 1 or more")),
-            (offset, limit) => Ok((offset, limit.min(200))),
-        }
+        Ok(input::page(self.offset, self.limit, 50, 200)?)
     }
 }
 
@@ -168,7 +162,11 @@ impl NewJob {
     }
 
     pub(crate) fn input(&self) -> Result<String, Error> {
-        bounded_json("input", self.input.as_deref().map_or("{}", RawValue::get), MAX_INPUT_BYTES)
+        Ok(bounded_json(
+            "input",
+            self.input.as_deref().map_or("{}", RawValue::get),
+            MAX_INPUT_BYTES,
+        )?)
     }
 
     pub(crate) fn output_schema(&self) -> Result<Option<Value>, Error> {
@@ -241,58 +239,14 @@ impl NewJob {
     }
 }
 
-fn keyword(text: &str) -> String {
-    text.trim().to_ascii_lowercase()
-}
-
 fn within(field: &'static str, number: u64, range: RangeInclusive<u64>) -> Result<u64, Error> {
     let wrong = || Error::bad(field, format!("give {} to {}", range.start(), range.end()));
     range.contains(&number).then_some(number).ok_or_else(wrong)
 }
 
-pub(crate) fn bounded_json(
-    field: &'static str,
-    json: &str,
-    max_bytes: usize,
-) -> Result<String, Error> {
-    if json.len() > max_bytes {
-        return Err(Error::bad(field, format!("it is over {} KiB", max_bytes / 1024)));
-    }
-    json::canonical(json.as_bytes()).map_err(|error| Error::bad(field, error))?;
-    Ok(json.to_owned())
-}
-
 fn bounded_schema(field: &'static str, schema: &Value) -> Result<Value, Error> {
     bounded_json(field, &schema.to_string(), MAX_SCHEMA_BYTES)?;
     schema.is_object().then(|| schema.clone()).ok_or_else(|| Error::bad(field, "give an object"))
-}
-
-/// Trimmed. Blank text counts as none.
-pub(crate) fn optional_text(
-    field: &'static str,
-    text: Option<&str>,
-    max_chars: usize,
-) -> Result<Option<String>, Error> {
-    match text.map(str::trim).filter(|text| !text.is_empty()) {
-        Some(text) if text.chars().count() > max_chars => {
-            Err(Error::bad(field, format!("write at most {max_chars} characters")))
-        }
-        text => Ok(text.map(str::to_owned)),
-    }
-}
-
-pub(crate) fn text(field: &'static str, text: &str, max_chars: usize) -> Result<String, Error> {
-    optional_text(field, Some(text), max_chars)?.ok_or_else(|| Error::bad(field, "it is required"))
-}
-
-pub(crate) fn web_url(field: &'static str, url: Option<&str>) -> Result<Option<String>, Error> {
-    let is_web = |url: http::Uri| matches!(url.scheme_str(), Some("http" | "https"));
-    match optional_text(field, url, MAX_URL_CHARS)? {
-        Some(url) if !url.parse().is_ok_and(is_web) => {
-            Err(Error::bad(field, "give an http or https URL"))
-        }
-        url => Ok(url),
-    }
 }
 
 pub(crate) fn capability(name: &str) -> Result<String, Error> {
@@ -307,11 +261,4 @@ pub(crate) fn capability(name: &str) -> Result<String, Error> {
         )
     };
     (name.len() <= 100 && name.split('.').all(is_word)).then_some(name).ok_or_else(wrong)
-}
-
-pub(crate) fn amount(field: &'static str, text: &str, decimals: u8) -> Result<Amount, Error> {
-    let amount = Amount::from_decimal(text, decimals).map_err(|error| Error::bad(field, error))?;
-    let fits = Amount::from_decimal(MAX_WHOLE_UNITS, decimals).is_ok_and(|most| amount <= most);
-    fits.then_some(amount)
-        .ok_or_else(|| Error::bad(field, format!("give at most {MAX_WHOLE_UNITS}")))
 }

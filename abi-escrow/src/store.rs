@@ -3,6 +3,7 @@
 use abi_core::{
     Account, Amount, B256, Bytes, Commit, Refusal, StoreError, Timestamp,
     members::{self, MemberId},
+    totals::{self, Tally},
 };
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
@@ -15,7 +16,7 @@ use crate::job::{Attention, Currency, Event, Job, JobId, Standing, Trouble};
 /// may be dropped: a write then happens whole or not at all. Check a backend with the suite in
 /// `conformance`.
 #[async_trait]
-pub trait Store: members::Store {
+pub trait Store: members::Store + totals::Store {
     /// The job with each id, in order.
     async fn jobs(&self, ids: &[JobId]) -> Result<Vec<Option<Job>>, StoreError>;
 
@@ -49,9 +50,6 @@ pub trait Store: members::Store {
 
     /// Makes all of those due until their next write, and raises their versions.
     async fn hurry_jobs_owing(&self, worker: MemberId) -> Result<(), StoreError>;
-
-    /// The total under each key, in order and at one moment. An unknown key has zero.
-    async fn totals(&self, keys: &[String]) -> Result<Vec<Total>, StoreError>;
 
     /// Stores each, in place of any with the same member and capability.
     async fn put_offers(&self, offers: &[Offer]) -> Result<(), StoreError>;
@@ -129,39 +127,6 @@ pub struct Filter {
     pub offset: usize,
     /// How many to return.
     pub limit: usize,
-}
-
-/// A number of things, and the sum of their amounts.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Total {
-    /// How many.
-    pub count: u64,
-    /// How much.
-    pub amount: Amount,
-}
-
-impl Total {
-    pub(crate) fn add(&mut self, amount: Amount) {
-        *self = Self { count: self.count + 1, amount: self.amount.saturating_add(amount) };
-    }
-}
-
-/// A change to one [`Total`], which never takes it below zero. Its amounts are below 2¹¹².
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Tally {
-    /// Which total.
-    pub key: String,
-    /// What to add.
-    pub plus: Total,
-    /// What to take away.
-    pub minus: Total,
-}
-
-impl Tally {
-    /// One more thing, of that amount.
-    pub fn one(key: String, amount: Amount) -> Self {
-        Self { key, plus: Total { count: 1, amount }, minus: Total::default() }
-    }
 }
 
 /// A capability that a member has declared.

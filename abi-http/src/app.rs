@@ -3,7 +3,8 @@
 use std::{num::NonZeroU32, panic::resume_unwind, sync::Arc};
 
 use abi_agents::{Index, Worker};
-use abi_core::{Account, Chain, Clock, Network};
+use abi_catalog::Catalog;
+use abi_core::{Account, Chain, Clock, Network, members};
 use abi_escrow::Escrow;
 use abi_x402::{
     Facilitator,
@@ -18,7 +19,7 @@ use crate::{
     SystemClock,
     indexed::{Books, Indexed},
     proxies::Proxies,
-    routes::{self, Access},
+    routes::{self, Access, Products},
 };
 
 const SETTLES_PER_IP: Option<NonZeroU32> = NonZeroU32::new(30);
@@ -35,6 +36,8 @@ pub struct App {
     pub gateway: Option<Gateway>,
     /// The same job network as typed methods, if there is one.
     pub escrow: Option<Escrow>,
+    /// The same catalog as typed methods, if there is one.
+    pub catalog: Option<Catalog>,
     /// Everything that happens in the background.
     pub workers: Workers,
 }
@@ -55,6 +58,7 @@ impl App {
             index: None,
             gateway: None,
             jobs: None,
+            catalog: None,
         }
     }
 }
@@ -74,6 +78,7 @@ pub struct Builder {
     index: Option<(Index, Vec<Worker>)>,
     gateway: Option<gateway::Setup>,
     jobs: Option<abi_escrow::Setup>,
+    catalog: Option<abi_catalog::Setup>,
 }
 
 impl Builder {
@@ -140,8 +145,16 @@ impl Builder {
         Self { jobs: Some(setup), ..self }
     }
 
+    /// Serves the catalog and its router. [`Builder::only_to`] and API keys do not apply to it, and no
+    /// other payment may go to or from the account of its fees. With jobs too, give both the same store.
+    pub fn catalog(self, setup: abi_catalog::Setup) -> Self {
+        Self { catalog: Some(setup), ..self }
+    }
+
     /// Reads the state of each chain, and resumes whatever the store holds.
     pub async fn build(mut self) -> Result<App, StartError> {
+        // Where the two share a key, the escrow has it, and the catalog refuses to start.
+        self.settler.custody.extend(self.catalog.iter().flat_map(abi_catalog::Setup::custody));
         self.settler.custody.extend(self.jobs.iter().flat_map(abi_escrow::Setup::custody));
         let (settler, workers) =
             Settler::start(self.store, self.chains, self.clock, self.settler).await?;
@@ -153,8 +166,15 @@ impl Builder {
             apart.extend(settler.follow_up(&network, "treasury sync", Indexed(index.clone())));
             index.learn_from(Books { store, network, usdg: deployment.usdg });
         }
-        let mut escrow = None;
+        let (mut escrow, mut catalog, mut members) = (None, None, None::<Arc<dyn members::Store>>);
+        if let Some(setup) = self.catalog {
+            members = Some(setup.store.clone());
+            let (started, its_workers) = Catalog::start(settler.clone(), setup).await?;
+            catalog = Some(started);
+            apart.push(its_workers);
+        }
         if let Some(setup) = self.jobs {
+            members = Some(setup.store.clone());
             let (started, its_workers) = Escrow::start(settler.clone(), setup).await?;
             escrow = Some(started);
             apart.push(its_workers);
@@ -179,18 +199,14 @@ impl Builder {
                 }
             }
         });
-        Ok(App {
-            router: routes::router(
-                facilitator.clone(),
-                index,
-                gateway.clone(),
-                escrow.clone(),
-                access,
-            ),
-            facilitator,
-            gateway,
-            escrow,
-            workers,
-        })
+        let products = Products {
+            index,
+            gateway: gateway.clone(),
+            escrow: escrow.clone(),
+            catalog: catalog.clone(),
+            members,
+        };
+        let router = routes::router(facilitator.clone(), products, access);
+        Ok(App { router, facilitator, gateway, escrow, catalog, workers })
     }
 }

@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 
 use abi_core::{Commit, StoreError};
-use abi_store_sql::{Dialect, Driver, Row, Statement, Step};
+use abi_store_sql::{Dialect, Driver, FullText, Row, Statement, Step};
 use async_trait::async_trait;
 use deadpool_postgres::Pool;
 use futures_util::{
@@ -107,6 +107,10 @@ impl Driver for Postgres {
     };
 
     const ROWS_PER_INSERT: NonZeroUsize = NonZeroUsize::new(128).expect("it is not zero");
+
+    fn full_text(&self) -> Option<FullText> {
+        Some(FullText::TsVector)
+    }
 
     fn is_shared(&self) -> bool {
         true

@@ -36,10 +36,11 @@ CREATE TABLE jobs (
     progress TEXT NOT NULL
 );
 
--- A finished job is in none of these.
+-- A finished job is in none of these. Those of the board hold all that it filters by.
 CREATE INDEX jobs_due ON jobs (due_at) WHERE due_at IS NOT NULL;
-CREATE INDEX jobs_listed ON jobs (listed_at, id) WHERE listed_at IS NOT NULL;
-CREATE INDEX jobs_listed_by_capability ON jobs (capability, listed_at, id) WHERE listed_at IS NOT NULL;
+CREATE INDEX jobs_listed ON jobs (listed_at, id, currency, worth) WHERE listed_at IS NOT NULL;
+CREATE INDEX jobs_listed_by_capability ON jobs (capability, listed_at, id, currency, worth)
+    WHERE listed_at IS NOT NULL;
 CREATE INDEX jobs_needing ON jobs (attention, id) WHERE attention IS NOT NULL;
 CREATE INDEX jobs_owing ON jobs (unpaid_worker, id) WHERE unpaid_worker IS NOT NULL;
 

@@ -2,6 +2,7 @@
 
 use std::{any::type_name, sync::Arc, vec};
 
+use abi_catalog::{intent::IntentId, listing::ResourceId};
 use abi_core::{
     Account, Amount, B256, Network, ProofId, Refusal, StoreError, Timestamp, ledger::EntryKind,
     members::MemberId,
@@ -114,7 +115,7 @@ stored_as!(Bytes: Bytes => Bytes::clone, Some);
 stored_as!(Bytes: B256 => |hash| hash.to_vec().into(), |bytes| bytes[..].try_into().ok());
 stored_as!(Bytes: ProofId =>
     |id| id.0.to_vec().into(), |bytes| bytes[..].try_into().ok().map(ProofId));
-stored_as!(Bytes: JobId, MemberId =>
+stored_as!(Bytes: JobId, MemberId, ResourceId, IntentId =>
     |id| id.0.to_vec().into(), |bytes| bytes[..].try_into().ok().map(Self));
 stored_as!(Bytes: Account =>
     |account| account.as_bytes().to_vec().into(), |bytes| bytes[..].try_into().ok());

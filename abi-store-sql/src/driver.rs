@@ -6,6 +6,8 @@ use abi_core::{Commit, StoreError};
 use async_trait::async_trait;
 use bytes::Bytes;
 
+use crate::FullText;
+
 /// Connections and transactions. It knows no table.
 ///
 /// Statements have `$1`, `$2`, … as placeholders, and are valid in SQLite and in PostgreSQL.
@@ -20,6 +22,11 @@ pub trait Driver: Send + Sync + 'static {
 
     /// How many rows of a large write share one statement. A server does less for each when many do.
     const ROWS_PER_INSERT: NonZeroUsize = NonZeroUsize::MIN;
+
+    /// Its search engine. With none, the catalog cannot be searched.
+    fn full_text(&self) -> Option<FullText> {
+        None
+    }
 
     /// Whether other processes may write to the same database.
     fn is_shared(&self) -> bool;

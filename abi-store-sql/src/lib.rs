@@ -1,7 +1,8 @@
 //! The schema, the migrations and every query of `abi`'s stores, written once over a [`Driver`].
 //!
 //! [`SqlStore`] implements [`abi_x402::settlement::Store`], [`abi_x402::paywall::Store`],
-//! [`abi_agents::Store`] and [`abi_escrow::Store`]. Get one from a driver crate, such as `abi-store-sqlite`.
+//! [`abi_agents::Store`], [`abi_escrow::Store`] and [`abi_catalog::Store`]. Get one from a driver
+//! crate, such as `abi-store-sqlite`.
 //!
 //! # How values are stored
 //!
@@ -9,9 +10,10 @@
 //! - Times are Unix milliseconds. They, heights and sequence numbers are SQL integers, so one of
 //!   2⁶³ − 1 or more reads back as `u64::MAX`.
 //! - Accounts, hashes and signatures are their bytes.
-//! - Members and jobs are JSON, beside the columns that find them.
+//! - Members, jobs, listings and intents are JSON, beside the columns that find them.
 
 mod agents;
+mod catalog;
 mod column;
 mod driver;
 mod jobs;
@@ -23,6 +25,7 @@ mod settlement;
 mod totals;
 
 use abi_core::{Commit, StoreError};
+pub use catalog::FullText;
 use column::Columns;
 pub use driver::{Dialect, Driver, Row, Statement, Step, Value};
 

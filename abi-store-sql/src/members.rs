@@ -3,8 +3,8 @@
 use abi_core::{
     Amount, B256, Commit, StoreError,
     members::{Member, MemberId, Store},
+    totals::{Store as _, Tally},
 };
-use abi_escrow::store::Tally;
 use async_trait::async_trait;
 
 use crate::{
@@ -42,6 +42,6 @@ impl<D: Driver> Store for SqlStore<D> {
     }
 
     async fn member_count(&self) -> Result<u64, StoreError> {
-        Ok(self.read_totals(&[COUNT.into()]).await?.iter().map(|total| total.count).sum())
+        Ok(self.totals(&[COUNT.into()]).await?.iter().map(|total| total.count).sum())
     }
 }

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use abi_core::{Commit, StoreError};
 
 use crate::{
-    Driver, Statement, Step,
+    Driver, FullText, Statement, Step,
     column::{Columns, row},
 };
 
@@ -17,6 +17,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../migrations/4-agents.sql"),
     include_str!("../migrations/5-attempts.sql"),
     include_str!("../migrations/6-jobs.sql"),
+    include_str!("../migrations/7-catalog.sql"),
 ];
 
 const CREATE_VERSIONS: &str =
@@ -26,7 +27,7 @@ const CLAIM_VERSION: &str =
     "INSERT INTO schema_versions (version) VALUES ($1) ON CONFLICT DO NOTHING";
 
 pub(crate) async fn migrate<D: Driver>(driver: &D) -> Result<(), StoreError> {
-    let _ = driver.write(steps::<D>(CREATE_VERSIONS)).await?;
+    let _ = driver.write(steps(driver, CREATE_VERSIONS)).await?;
     loop {
         let found = stored_version(driver).await?;
         let known = MIGRATIONS.len() as u32;
@@ -35,7 +36,7 @@ pub(crate) async fn migrate<D: Driver>(driver: &D) -> Result<(), StoreError> {
         }
         let Some(migration) = MIGRATIONS.get(found as usize) else { return Ok(()) };
         let mut script = vec![Statement::new(CLAIM_VERSION, [row![found + 1]]).guarded()];
-        script.extend(steps::<D>(migration));
+        script.extend(steps(driver, migration));
         // A conflict means that another replica has just made this step.
         let (Commit::Applied | Commit::Conflict) = driver.write(script).await?;
     }
@@ -56,12 +57,13 @@ async fn stored_version(driver: &impl Driver) -> Result<u32, StoreError> {
 }
 
 /// Splits at every semicolon, so a migration has none in a comment or a string.
-fn steps<D: Driver>(migration: &str) -> Vec<Step> {
+fn steps<D: Driver>(driver: &D, migration: &str) -> Vec<Step> {
     let sql = migration
         .replace("{key}", D::DIALECT.key)
         .replace("{integer}", D::DIALECT.integer)
         .replace("{bytes}", D::DIALECT.bytes)
-        .replace("{clustered}", D::CLUSTERED);
+        .replace("{clustered}", D::CLUSTERED)
+        .replace("{listing_words}", driver.full_text().map_or("", FullText::schema));
     let statements = sql.split(';').map(str::trim).filter(|statement| !statement.is_empty());
     statements.map(|sql| Statement::new(sql.to_owned(), [row![]]).unguarded()).collect()
 }

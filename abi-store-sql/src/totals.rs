@@ -1,7 +1,10 @@
 //! Running totals, which change in the same write as what they count.
 
-use abi_core::{Amount, StoreError, U256};
-use abi_escrow::store::{Tally, Total};
+use abi_core::{
+    Amount, StoreError, U256,
+    totals::{Store, Tally, Total},
+};
+use async_trait::async_trait;
 
 use crate::{
     Driver, SqlStore, Statement, Step,
@@ -42,8 +45,9 @@ fn to_total(row: &mut Columns) -> Result<Total, StoreError> {
     Ok(Total { count, amount: Amount(sum) })
 }
 
-impl<D: Driver> SqlStore<D> {
-    pub(crate) async fn read_totals(&self, keys: &[String]) -> Result<Vec<Total>, StoreError> {
+#[async_trait]
+impl<D: Driver> Store for SqlStore<D> {
+    async fn totals(&self, keys: &[String]) -> Result<Vec<Total>, StoreError> {
         let found = self.select_each(READ, keys.iter().map(|key| row![*key]), to_total).await?;
         Ok(found.into_iter().map(Option::unwrap_or_default).collect())
     }

@@ -7,7 +7,7 @@ use std::{
 };
 
 use abi_core::{Commit, StoreError};
-use abi_store_sql::{Dialect, Driver, Row, Statement, Step};
+use abi_store_sql::{Dialect, Driver, FullText, Row, Statement, Step};
 use async_channel::{Receiver, Sender};
 use async_trait::async_trait;
 use parking_lot::Mutex;
@@ -125,6 +125,10 @@ impl Driver for Sqlite {
     };
 
     const CLUSTERED: &str = "WITHOUT ROWID";
+
+    fn full_text(&self) -> Option<FullText> {
+        Some(FullText::Fts5)
+    }
 
     fn is_shared(&self) -> bool {
         false

@@ -28,6 +28,7 @@ async fn it_conforms_on_an_embedders_pool_and_leaves_no_trace_there() {
     paywall::conformance::run(&store).await;
     abi_agents::conformance::run(&store).await;
     abi_escrow::conformance::run(&store).await;
+    abi_catalog::conformance::run(&store).await;
 
     let asked = "SELECT current_setting('enable_seqscan'), to_regclass('settlements') IS NULL";
     let row = pool.get().await.unwrap().query_one(asked, &[]).await.unwrap();

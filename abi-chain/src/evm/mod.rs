@@ -40,8 +40,8 @@ mod verdict;
 use std::{fmt, sync::Arc};
 
 use abi_core::chain::{
-    Broadcast, ChainError, Draft, Finding, GasPrice, Query, Receipt, SignedTransaction, Signer,
-    Spend, Status,
+    Broadcast, ChainError, Draft, Finding, GasPrice, Plan, Query, Receipt, SignedTransaction,
+    Signer, Spend, Status,
 };
 use abi_core::{Account, Asset, Chain, Clock, Network, Notes, ProofId, Refusal, Transfer};
 use alloy_primitives::B256;
@@ -113,6 +113,10 @@ impl Chain for EvmChain {
 
     async fn status(&self) -> Result<Status, ChainError> {
         status::status(self).await
+    }
+
+    fn join(&self, first: &Plan, second: &Plan) -> Option<Plan> {
+        transaction::join(self, first, second)
     }
 
     async fn sign(&self, draft: Draft<'_>) -> Result<(SignedTransaction, usize), ChainError> {

@@ -14,6 +14,8 @@ use super::{EvmChain, RelayerKey};
 
 /// A replacement offers this fraction more. Pools ask for a tenth.
 const BUMP_FRACTION: u128 = 8;
+/// For one more level of calls.
+const JOINING_GAS: u64 = 20_000;
 
 pub(super) async fn sign(
     chain: &EvmChain,
@@ -33,6 +35,25 @@ pub(super) async fn sign(
         ..TxEip1559::default()
     };
     Ok((seal(key, transaction).await?, count))
+}
+
+/// A call of Multicall3 in which nothing may fail. A batch holds it like any other.
+pub(super) fn join(chain: &EvmChain, first: &Plan, second: &Plan) -> Option<Plan> {
+    // Each plan of a wallet that is not deployed yet would deploy it.
+    let calls =
+        first.calls.iter().chain(second.calls.iter().filter(|it| !first.calls.contains(it)));
+    let data = tryAggregateCall::new((true, evm_calls(calls).filter(|_| chain.has_multicall)?))
+        .abi_encode();
+    let gas = first.gas.saturating_add(second.gas).saturating_add(JOINING_GAS);
+    Some(Plan {
+        calls: vec![(MULTICALL3.into(), data.into())],
+        gas,
+        alone: first.alone || second.alone,
+    })
+}
+
+fn evm_calls<'a>(calls: impl Iterator<Item = &'a (Account, Bytes)>) -> Option<Vec<Call>> {
+    calls.map(|(target, data)| Some(Call { target: target.evm()?, data: data.clone() })).collect()
 }
 
 /// How many leading plans go in the transaction, and its gas limit.
@@ -63,11 +84,8 @@ fn encode(
     sender: Address,
     plans: &[Plan],
 ) -> Result<(Address, Bytes), ChainError> {
-    let calls = plans.iter().flat_map(|plan| &plan.calls);
-    let calls =
-        calls.map(|(target, data)| Some(Call { target: target.evm()?, data: data.clone() }));
-    let calls: Vec<_> =
-        calls.collect::<Option<_>>().ok_or_else(|| unsigned("a plan is for another chain"))?;
+    let calls = evm_calls(plans.iter().flat_map(|plan| &plan.calls))
+        .ok_or_else(|| unsigned("a plan is for another chain"))?;
     Ok(match calls.first() {
         None => (sender, Bytes::new()),
         // Without Multicall3 a wallet is deployed now, and pays once it is inspected again.

@@ -15,9 +15,10 @@ mod tests;
 use std::sync::Arc;
 
 use abi_core::{Amount, B256, ProofId, Timestamp, members::MemberId};
+pub use abi_x402::settlement::Standing;
 pub use command::{Command, Resolution};
 pub use event::{Event, EventKind};
-pub use money::{Deposit, Errand, Party, Payout, Share, Sighting, Standing, Trouble};
+pub use money::{Deposit, Errand, Party, Payout, Share, Sighting, Trouble};
 use serde::{Deserialize, Serialize};
 pub(crate) use terms::WORTH_DECIMALS;
 pub use terms::{Currency, Terms};

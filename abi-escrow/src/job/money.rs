@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use abi_core::{Account, Amount, B256, ProofId, Refusal, Timestamp, digest};
-use abi_x402::settlement::{Settlement, Status};
+use abi_x402::settlement::{Settlement, Standing, Status};
 use serde::{Deserialize, Serialize};
 
 use super::{EventKind, Job, Outcome, Progress, event::Log};
@@ -15,51 +15,6 @@ const MINUTE: Duration = Duration::from_secs(60);
 /// An errand that has shown no result in this time is begun again.
 const ERRAND_TIME: Duration = Duration::from_secs(30);
 const SLOW_AFTER: Duration = Duration::from_secs(10 * 60);
-
-/// What the settler says of one transfer.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Standing {
-    /// It has no outcome.
-    Pending,
-    /// This transaction made it, in a block that a reorg could replace.
-    Paid(B256),
-    /// This transaction made it, for good.
-    Final(B256),
-    /// It has moved no money.
-    Unpaid(Refusal),
-}
-
-impl Standing {
-    /// The transaction that made it.
-    pub fn transaction(self) -> Option<B256> {
-        match self {
-            Self::Paid(transaction) | Self::Final(transaction) => Some(transaction),
-            Self::Pending | Self::Unpaid(_) => None,
-        }
-    }
-
-    /// Whether the ledger counts it.
-    pub fn is_paid(self) -> bool {
-        self.transaction().is_some()
-    }
-
-    /// Whether no reorg can undo it.
-    pub fn is_final(self) -> bool {
-        matches!(self, Self::Final(_))
-    }
-}
-
-impl From<&Settlement> for Standing {
-    fn from(settlement: &Settlement) -> Self {
-        match (settlement.status, settlement.transaction, settlement.reason) {
-            (Status::Final, Some(transaction), _) => Self::Final(transaction),
-            (_, Some(transaction), _) if settlement.booked => Self::Paid(transaction),
-            (.., Some(reason)) => Self::Unpaid(reason),
-            _ => Self::Pending,
-        }
-    }
-}
 
 /// One look at a transfer into or out of a job. An older one than the last is ignored.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -2,10 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use abi_core::{Amount, members::MemberId};
+use abi_core::{
+    Amount,
+    members::MemberId,
+    totals::{Tally, Total},
+};
 
 use super::{Attention, Event, EventKind, Job, Outcome, Party, State, Trouble};
-use crate::store::{Tally, Total};
 
 /// One total of one currency.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
@@ -95,16 +98,7 @@ impl Job {
 
     /// What turns the totals that hold `old` into those that hold this job.
     pub(crate) fn tallies_since(&self, old: Option<&Self>, events: &[Event]) -> Vec<Tally> {
-        let (mut before, mut tallies) = (old.map(Self::totals).unwrap_or_default(), Vec::new());
-        for (key, plus) in self.totals() {
-            let minus = before.remove(&key).unwrap_or_default();
-            tallies.extend((plus != minus).then_some(Tally { key, plus, minus }));
-        }
-        tallies.extend(before.into_iter().map(|(key, minus)| Tally {
-            key,
-            plus: Total::default(),
-            minus,
-        }));
+        let mut tallies = Tally::between(old.map(Self::totals).unwrap_or_default(), self.totals());
         let failures = events
             .iter()
             .filter(|it| matches!(it.kind, EventKind::CheckFailed | EventKind::ClaimLapsed));

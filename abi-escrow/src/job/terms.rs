@@ -27,8 +27,7 @@ impl Currency {
 
     /// Whether money that is sent to `account` would be lost, or mix with the escrow.
     pub fn forbids(&self, account: Account) -> bool {
-        [self.escrow, self.asset.address].contains(&account)
-            || account.as_bytes().iter().all(|byte| *byte == 0)
+        [self.escrow, self.asset.address].contains(&account) || account.is_zero()
     }
 }
 

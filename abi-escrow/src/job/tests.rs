@@ -2,11 +2,11 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use abi_core::{Account, Address, Amount, B256, ProofId, Refusal, Timestamp};
+use abi_core::{Account, Address, Amount, B256, ProofId, Refusal, Timestamp, totals::Total};
 use proptest::{prelude::*, test_runner::RngSeed};
 
 use super::{sample::*, tally::Heading, *};
-use crate::{Error, Verification, store::Total};
+use crate::{Error, Verification};
 
 const WORKERS_ADDRESS: Account = Account::Evm(Address::repeat_byte(0x77));
 const BUDGET: u128 = 1_000;

@@ -2,7 +2,7 @@
 
 use super::Movement;
 
-answers! {
+abi_core::answers! {
     /// An agent, as it sees itself.
     pub struct AgentProfile {
         pub agent_id: String,

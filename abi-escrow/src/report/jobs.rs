@@ -14,7 +14,7 @@ use crate::{
 
 const SHOWN_EVENTS: usize = 200;
 
-answers! {
+abi_core::answers! {
     /// A job's terms and state.
     pub struct JobSummary {
         pub job_id: String,

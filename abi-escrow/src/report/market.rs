@@ -10,7 +10,7 @@ use crate::{
     office::totals,
 };
 
-answers! {
+abi_core::answers! {
     /// How a budget would be divided now.
     pub struct Quote {
         pub asset: String,

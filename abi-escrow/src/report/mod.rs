@@ -3,17 +3,6 @@
 
 #![allow(missing_docs, reason = "most fields are the API's own names")]
 
-/// Declares answers, with their OpenAPI schemas.
-macro_rules! answers {
-    ($($(#[$attribute:meta])* pub struct $name:ident { $($fields:tt)* })*) => {$(
-        #[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
-        #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
-        #[non_exhaustive]
-        $(#[$attribute])*
-        pub struct $name { $($fields)* }
-    )*};
-}
-
 mod agents;
 mod jobs;
 mod market;

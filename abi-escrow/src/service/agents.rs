@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use abi_core::{
-    Account, B256, Commit,
+    Account, Commit,
+    input::{self, MAX_NAME_CHARS, MAX_PROSE_CHARS},
     members::{Member, MemberId, key_digest, new_key},
 };
 use futures_util::future::{try_join, try_join_all};
@@ -13,31 +14,17 @@ use crate::{
     Error,
     job::tally::record_keys,
     report::{AgentProfile, Capabilities, Capability, Movement, OwedPayout},
-    request::{self, Declaration, MAX_CAPABILITIES, MAX_PROSE_CHARS, Profile, Search},
+    request::{self, Declaration, MAX_CAPABILITIES, Profile, Search},
     store::Offer,
 };
 
-const MAX_NAME_CHARS: usize = 120;
 const SHOWN_OWED: usize = 200;
 
 impl Escrow {
     /// Makes an agent. The answer is the only place where its key appears.
     pub async fn register(&self, profile: &Profile) -> Result<AgentProfile, Error> {
-        let now = self.now();
-        let blank = Member {
-            id: MemberId::new(now),
-            version: 0,
-            key_digest: B256::ZERO,
-            name: request::text(
-                "name",
-                profile.name.as_deref().unwrap_or_default(),
-                MAX_NAME_CHARS,
-            )?,
-            description: None,
-            website: None,
-            payout_address: None,
-            joined_at: now,
-        };
+        let blank =
+            Member::new(input::text("name", profile.name.as_deref(), MAX_NAME_CHARS)?, self.now());
         self.revise(blank, profile, Some(new_key())).await
     }
 
@@ -112,14 +99,14 @@ impl Escrow {
     fn edited(&self, old: &Member, profile: &Profile) -> Result<Member, Error> {
         let mut member = Member { version: old.version + 1, ..old.clone() };
         if let Some(name) = &profile.name {
-            member.name = request::text("name", name, MAX_NAME_CHARS)?;
+            member.name = input::text("name", Some(name), MAX_NAME_CHARS)?;
         }
         if let Some(description) = &profile.description {
             member.description =
-                request::optional_text("description", Some(description), MAX_PROSE_CHARS)?;
+                input::optional_text("description", Some(description), MAX_PROSE_CHARS)?;
         }
         if let Some(website) = &profile.website {
-            member.website = request::web_url("website", Some(website))?;
+            member.website = input::web_url("website", Some(website))?;
         }
         if let Some(address) = &profile.payout_address {
             member.payout_address = Some(self.payout_address(address)?);
@@ -130,9 +117,11 @@ impl Escrow {
     fn payout_address(&self, text: &str) -> Result<Account, Error> {
         let wrong = |cause: &str| Error::bad("payout_address", cause);
         let address = abi_core::recipient(text).map_err(wrong)?.into();
-        if self.0.tills.iter().any(|till| till.currency().forbids(address)) {
+        if self.0.settler.is_in_custody(address)
+            || self.0.tills.iter().any(|till| till.currency().forbids(address))
+        {
             return Err(wrong(
-                "give an address of your own: not the escrow's, the token's or zero",
+                "give an address of your own: not this service's, the token's or zero",
             ));
         }
         Ok(address)
@@ -164,7 +153,7 @@ impl Escrow {
         let price = declaration.price.as_deref().map(|price| {
             let currency = self.till(declaration.currency.as_deref())?.currency();
             Ok::<_, Error>((
-                request::amount("price", price, currency.asset.decimals)?,
+                input::amount("price", price, currency.asset.decimals)?,
                 currency.name.clone(),
             ))
         });
@@ -172,7 +161,7 @@ impl Escrow {
             member: member.id,
             capability: request::capability(&declaration.capability)?,
             price: price.transpose()?,
-            endpoint: request::web_url("endpoint", declaration.endpoint.as_deref())?,
+            endpoint: input::web_url("endpoint", declaration.endpoint.as_deref())?,
         };
         self.undeclared(member.id, [offer.capability.clone()].into()).await?;
         let offers = vec![offer];

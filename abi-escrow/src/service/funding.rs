@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use abi_core::{Amount, ProofId, Refusal, Transfer, members::MemberId};
+use abi_core::{Amount, ProofId, Refusal, Transfer, input, members::MemberId};
 use abi_x402::{
     paywall::{self, Price},
     settlement::{Purpose, Settlement},
@@ -14,7 +14,6 @@ use crate::{
     Error,
     job::{Command, Currency, Job, JobId, Standing},
     report::{JobSummary, Viewer},
-    request,
 };
 
 /// What became of a request to fund a job.
@@ -73,7 +72,7 @@ impl Escrow {
         budget: &str,
     ) -> Result<paywall::Terms, Error> {
         let currency = self.till(currency)?.currency();
-        terms(currency, request::amount("budget", budget, currency.asset.decimals)?)
+        terms(currency, input::amount("budget", budget, currency.asset.decimals)?)
     }
 
     /// Takes the buyer's payment and opens the job or, with no payment, says what to pay.

@@ -2,7 +2,11 @@
 
 use std::time::Duration;
 
-use abi_core::{Amount, Commit, U256, members::MemberId};
+use abi_core::{
+    Amount, Commit, U256,
+    input::{self, MAX_PROSE_CHARS},
+    members::MemberId,
+};
 use serde_json::value::RawValue;
 
 use super::{Escrow, Till};
@@ -11,7 +15,7 @@ use crate::{
     fee::least_budget,
     job::{Job, JobId, Terms, WORTH_DECIMALS},
     report::{Board, JobDetail, JobSummary, Quote, Viewer},
-    request::{self, MAX_PROSE_CHARS, NewJob, Search},
+    request::{self, NewJob, Search},
     store::{Change, Document, Filter},
 };
 
@@ -22,7 +26,7 @@ const MAX_LISTED_INPUT_BYTES: usize = 4 << 20;
 impl Escrow {
     /// The budget, its fee, and the gas floor.
     fn price(&self, till: &Till, budget: &str) -> Result<(Amount, Fee, Amount), Error> {
-        let budget = request::amount("budget", budget, till.currency().asset.decimals)?;
+        let budget = input::amount("budget", budget, till.currency().asset.decimals)?;
         let floor = till.gas_floor(&self.0.settler)?;
         match least_budget(floor) {
             least if budget < least => {
@@ -69,8 +73,8 @@ impl Escrow {
         let (budget, fee, _) = self.price(till, &new.budget)?;
         let terms = Terms {
             buyer,
-            title: request::text("title", &new.title, MAX_TITLE_CHARS)?,
-            description: request::optional_text(
+            title: input::text("title", Some(&new.title), MAX_TITLE_CHARS)?,
+            description: input::optional_text(
                 "description",
                 new.description.as_deref(),
                 MAX_PROSE_CHARS,

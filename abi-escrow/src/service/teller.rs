@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use abi_x402::settlement::Settlement;
 use futures_util::{
     FutureExt, StreamExt, TryFutureExt,
-    future::{BoxFuture, join_all},
+    future::join_all,
     stream::{self, FuturesUnordered},
 };
 use tokio::sync::mpsc::Receiver;
@@ -15,7 +16,6 @@ use crate::{
     job::{Command, Errand, Job, JobId, Sighting},
 };
 
-const CONSUMER: &str = "escrow";
 const PAGE: usize = 1024;
 const SENDS_AT_ONCE: usize = 1024;
 const ASKS_AT_ONCE: usize = 256;
@@ -23,13 +23,16 @@ const SECOND: Duration = Duration::from_secs(1);
 
 impl Escrow {
     pub(super) async fn work(self, sends: Receiver<(Job, Errand)>, asks: Receiver<(Job, Errand)>) {
+        let settler = &self.0.settler;
         let workers = [
-            self.follow_feed().boxed(),
+            settler.follow(PURPOSE, |news| self.hear(news).boxed()).boxed(),
             self.run_errands(sends, SENDS_AT_ONCE).boxed(),
             self.run_errands(asks, ASKS_AT_ONCE).boxed(),
-            self.repeat(SECOND, |it| it.tick().boxed()).boxed(),
-            self.repeat(5 * SECOND, |it| it.send_withdrawals().map_ok(|()| false).boxed()).boxed(),
-            self.repeat(60 * SECOND, |it| it.read_prices().boxed()).boxed(),
+            settler.repeat(SECOND, || self.tick().boxed()).boxed(),
+            settler
+                .repeat(5 * SECOND, || self.send_withdrawals().map_ok(|()| false).boxed())
+                .boxed(),
+            settler.repeat(60 * SECOND, || self.read_prices().boxed()).boxed(),
         ];
         FuturesUnordered::from_iter(workers).count().await;
     }
@@ -41,19 +44,6 @@ impl Escrow {
         Ok(false)
     }
 
-    /// Pauses after each round, unless that says that more is waiting.
-    async fn repeat(
-        &self,
-        pause: Duration,
-        round: fn(&Self) -> BoxFuture<'_, Result<bool, Error>>,
-    ) {
-        loop {
-            if !round(self).await.unwrap_or_else(warn) {
-                self.0.office.clock.sleep(pause).await;
-            }
-        }
-    }
-
     async fn run_errands(&self, mut queue: Receiver<(Job, Errand)>, at_once: usize) {
         let errands = stream::poll_fn(|context| queue.poll_recv(context));
         errands
@@ -62,7 +52,9 @@ impl Escrow {
                     Errand::Verify => self.ask_verifier(job).await,
                     Errand::Send(proof) => self.send_payout(job, proof).await,
                 };
-                done.unwrap_or_else(warn);
+                if let Err(error) = done {
+                    tracing::warn!(%error, "a job's errand failed, and will be tried again");
+                }
             })
             .await;
     }
@@ -74,25 +66,10 @@ impl Escrow {
         ticks.into_iter().try_fold(is_full, |is_full, ticked| ticked.map(|_| is_full))
     }
 
-    /// Whichever replica settles a transfer hears of it at once. The others are there if that one dies.
-    async fn follow_feed(&self) {
-        loop {
-            let news = self.0.settler.news();
-            if !self.read_feed().await.unwrap_or_else(warn) {
-                self.0.office.clock.timeout(2 * SECOND, news).await;
-            }
-        }
-    }
-
-    async fn read_feed(&self) -> Result<bool, Error> {
-        let feed = self.0.settler.store();
-        let page = feed.feed(CONSUMER, PAGE).await?;
-        let Some(&(position, _)) = page.last() else { return Ok(false) };
+    async fn hear(&self, news: Vec<Settlement>) -> Result<(), Error> {
         let (mut ids, mut sightings, mut seeing) = (Vec::<JobId>::new(), Vec::new(), Vec::new());
-        for (_, settlement) in &page {
-            if *settlement.purpose.kind == *PURPOSE
-                && let Ok(job) = settlement.purpose.reference.parse()
-            {
+        for settlement in &news {
+            if let Ok(job) = settlement.purpose.reference.parse() {
                 ids.push(job);
                 sightings.push(Sighting::from(settlement));
             }
@@ -100,13 +77,6 @@ impl Escrow {
         for (job, sighting) in self.store().jobs(&ids).await?.into_iter().zip(sightings) {
             seeing.extend(job.map(|job| self.act(job, Command::Saw(sighting))));
         }
-        join_all(seeing).await.into_iter().try_for_each(|seen| seen.map(drop))?;
-        feed.acknowledge(CONSUMER, position).await?;
-        Ok(page.len() == PAGE)
+        join_all(seeing).await.into_iter().try_for_each(|seen| seen.map(drop))
     }
-}
-
-fn warn<T: Default>(error: Error) -> T {
-    tracing::warn!(%error, "a step of the escrow failed, and will be tried again");
-    T::default()
 }

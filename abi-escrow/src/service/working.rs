@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use abi_core::members::{Member, MemberId};
+use abi_core::{
+    input::{self, MAX_PROSE_CHARS},
+    members::{Member, MemberId},
+};
 
 use super::Escrow;
 use crate::{
@@ -10,7 +13,7 @@ use crate::{
     job::{ClaimId, Command, Job, JobId, Outcome, ResultId, State},
     receipt::{Receipt, SignedReceipt},
     report::{Decision, Granted, JobDetail, JobSummary, Movement, Verdict, Viewer},
-    request::{self, MAX_PROSE_CHARS, Work},
+    request::Work,
     store::Document,
     verification::Output,
 };
@@ -61,7 +64,7 @@ impl Escrow {
         let subpayments = work
             .subpayments
             .as_deref()
-            .map(|it| request::bounded_json("subpayments", it.get(), MAX_SUBPAYMENTS_BYTES));
+            .map(|it| input::bounded_json("subpayments", it.get(), MAX_SUBPAYMENTS_BYTES));
         let (subpayments, checked) =
             (subpayments.transpose()?, job.terms.verification.check(&output));
 
@@ -101,7 +104,7 @@ impl Escrow {
         id: JobId,
         reason: Option<&str>,
     ) -> Result<JobDetail, Error> {
-        let reason = request::optional_text("reason", reason, MAX_PROSE_CHARS)?.unwrap_or_default();
+        let reason = input::optional_text("reason", reason, MAX_PROSE_CHARS)?.unwrap_or_default();
         self.steer(by, id, Command::Dispute { by, reason }).await
     }
 

@@ -1,8 +1,5 @@
 //! The job network: hiring, and being hired.
 
-use std::sync::Arc;
-
-use abi_core::transport::Exchange;
 use abi_escrow::{
     receipt::SignedReceipt,
     report::{
@@ -11,23 +8,20 @@ use abi_escrow::{
     },
     request::{Declaration, NewJob, Profile, Search, Work},
 };
-use http::{HeaderValue, Method, Request, header::AUTHORIZATION};
+use http::{Method, Request};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use super::{Client, Error, Wallet, exchange, json_exchange, read, to_raw};
+use super::{Client, Error, Wallet, exchange, market::Market, read, to_raw};
 
 /// One server's `/api/v1` routes for jobs, as one agent or as nobody. Get it from [`Client::jobs`].
 #[derive(Clone)]
-pub struct Jobs {
-    client: Client,
-    key: Option<Arc<str>>,
-}
+pub struct Jobs(Market);
 
 impl Client {
     /// Its job network. Without an `anmk_` key, one can only read and register.
     pub fn jobs(&self, key: Option<&str>) -> Jobs {
-        Jobs { client: self.clone(), key: key.map(|key| key.trim().into()) }
+        Jobs(Market::new(self, key))
     }
 }
 
@@ -35,49 +29,49 @@ impl Client {
 impl Jobs {
     /// Makes an agent, and returns it with a client that has its key. Keep the key: it is shown once.
     pub async fn register(&self, profile: &Profile) -> Result<(Self, AgentProfile), Error> {
-        let agent: AgentProfile = self.send(Method::POST, &["agents"], profile).await?;
-        Ok((self.client.jobs(agent.api_key.as_deref()), agent))
+        let agent: AgentProfile = self.0.send(Method::POST, &["agents"], profile).await?;
+        Ok((self.0.client.jobs(agent.api_key.as_deref()), agent))
     }
 
     /// Replaces the key, likewise.
     pub async fn rotate_key(&self) -> Result<(Self, AgentProfile), Error> {
         let agent: AgentProfile =
-            self.send(Method::POST, &["agents", "me", "rotate-key"], &json!({})).await?;
-        Ok((self.client.jobs(agent.api_key.as_deref()), agent))
+            self.0.send(Method::POST, &["agents", "me", "rotate-key"], &json!({})).await?;
+        Ok((self.0.client.jobs(agent.api_key.as_deref()), agent))
     }
 
     pub async fn me(&self) -> Result<AgentProfile, Error> {
-        self.get(&["agents", "me"], &Search::default()).await
+        self.0.get(&["agents", "me"], &()).await
     }
 
     pub async fn update(&self, profile: &Profile) -> Result<AgentProfile, Error> {
-        self.send(Method::PUT, &["agents", "me"], profile).await
+        self.0.send(Method::PUT, &["agents", "me"], profile).await
     }
 
     pub async fn declare(&self, declaration: &Declaration) -> Result<Capability, Error> {
-        self.send(Method::POST, &["capabilities"], declaration).await
+        self.0.send(Method::POST, &["capabilities"], declaration).await
     }
 
     pub async fn capabilities(&self, search: &Search) -> Result<Capabilities, Error> {
-        self.get(&["capabilities"], search).await
+        self.0.get(&["capabilities"], search).await
     }
 
     pub async fn board(&self, search: &Search) -> Result<Board, Error> {
-        self.get(&["jobs"], search).await
+        self.0.get(&["jobs"], search).await
     }
 
     pub async fn job(&self, id: &str) -> Result<JobDetail, Error> {
-        self.get(&["jobs", id], &Search::default()).await
+        self.0.get(&["jobs", id], &()).await
     }
 
     pub async fn post(&self, job: &NewJob) -> Result<JobSummary, Error> {
-        self.send(Method::POST, &["jobs"], job).await
+        self.0.send(Method::POST, &["jobs"], job).await
     }
 
     /// Pays the job's budget and no more, within the wallet's limits. A job that is funded already
     /// costs nothing, and is returned as it is.
     pub async fn fund(&self, wallet: &Wallet, job: &JobSummary) -> Result<JobSummary, Error> {
-        let funding = self.request(Method::POST, &["jobs", &job.job_id, "fund"], &json!({}))?;
+        let funding = self.0.request(Method::POST, &["jobs", &job.job_id, "fund"], &json!({}))?;
         match read(&wallet.fetch(funding, Some(job.budget_atomic)).await?) {
             Err(Error::Refused { code, .. }) if code == "already_funded" => {
                 Ok(self.job(&job.job_id).await?.job)
@@ -106,7 +100,7 @@ impl Jobs {
 
     /// [`Jobs::submit`], with a claim's id alone or with subpayments.
     pub async fn deliver(&self, id: &str, work: &Work) -> Result<Decision, Error> {
-        self.send(Method::POST, &["jobs", id, "submit"], work).await
+        self.0.send(Method::POST, &["jobs", id, "submit"], work).await
     }
 
     pub async fn accept(&self, id: &str) -> Result<Decision, Error> {
@@ -114,7 +108,7 @@ impl Jobs {
     }
 
     pub async fn dispute(&self, id: &str, reason: &str) -> Result<JobDetail, Error> {
-        self.send(Method::POST, &["jobs", id, "dispute"], &json!({ "reason": reason })).await
+        self.0.send(Method::POST, &["jobs", id, "dispute"], &json!({ "reason": reason })).await
     }
 
     pub async fn cancel(&self, id: &str) -> Result<JobDetail, Error> {
@@ -132,19 +126,19 @@ impl Jobs {
 
     /// It is not checked. See [`SignedReceipt::verify`].
     pub async fn receipt(&self, id: &str) -> Result<SignedReceipt, Error> {
-        self.get(&["jobs", id, "receipt"], &Search::default()).await
+        self.0.get(&["jobs", id, "receipt"], &()).await
     }
 
     pub async fn stats(&self) -> Result<JobStats, Error> {
-        self.get(&["jobs", "stats"], &Search::default()).await
+        self.0.get(&["jobs", "stats"], &()).await
     }
 
     pub async fn economics(&self) -> Result<JobEconomics, Error> {
-        self.get(&["jobs", "economics"], &Search::default()).await
+        self.0.get(&["jobs", "economics"], &()).await
     }
 
     pub async fn discover(&self) -> Result<Value, Error> {
-        self.get(&["jobs", "discover"], &Search::default()).await
+        self.0.get(&["jobs", "discover"], &()).await
     }
 
     /// The keys that sign this server's receipts, the current one first.
@@ -154,57 +148,13 @@ impl Jobs {
             receipt_keys: Vec<ReceiptKeyInfo>,
         }
         let request =
-            Request::get(self.client.url_under("/.well-known", &["x402-marketplace"], &[]));
+            Request::get(self.0.client.url_under("/.well-known", &["x402-marketplace"], &[]));
         let described: Description =
-            read(&self.client.transport.send(exchange(request, Default::default())?).await?)?;
+            read(&self.0.client.transport.send(exchange(request, Default::default())?).await?)?;
         Ok(described.receipt_keys)
     }
 
     async fn act<T: DeserializeOwned>(&self, id: &str, action: &str) -> Result<T, Error> {
-        self.send(Method::POST, &["jobs", id, action], &json!({})).await
-    }
-
-    async fn get<T: DeserializeOwned>(&self, path: &[&str], search: &Search) -> Result<T, Error> {
-        let Search { capability, currency, min_budget, max_budget, limit, offset } = search.clone();
-        let [limit, offset] = [limit, offset].map(|number| number.map(|it| it.to_string()));
-        let names = ["capability", "currency", "min_budget", "max_budget", "limit", "offset"];
-        let query =
-            names.into_iter().zip([capability, currency, min_budget, max_budget, limit, offset]);
-        let query: Vec<_> = query.filter_map(|(name, value)| Some((name, value?))).collect();
-        let request = self.signed(Request::get(self.client.url_under("/api/v1", path, &query)))?;
-        read(&self.client.transport.send(exchange(request, Default::default())?).await?)
-    }
-
-    async fn send<T: DeserializeOwned>(
-        &self,
-        method: Method,
-        path: &[&str],
-        body: &impl Serialize,
-    ) -> Result<T, Error> {
-        read(&self.client.transport.send(self.request(method, path, body)?).await?)
-    }
-
-    fn request(
-        &self,
-        method: Method,
-        path: &[&str],
-        body: &impl Serialize,
-    ) -> Result<Exchange, Error> {
-        json_exchange(
-            self.signed(Request::builder().method(method).uri(self.client.url_under(
-                "/api/v1",
-                path,
-                &[],
-            )))?,
-            body,
-        )
-    }
-
-    fn signed(&self, request: http::request::Builder) -> Result<http::request::Builder, Error> {
-        let Some(key) = &self.key else { return Ok(request) };
-        let mut value =
-            HeaderValue::try_from(format!("Bearer {key}")).map_err(|_| Error::ApiKey)?;
-        value.set_sensitive(true);
-        Ok(request.header(AUTHORIZATION, value))
+        self.0.send(Method::POST, &["jobs", id, action], &json!({})).await
     }
 }

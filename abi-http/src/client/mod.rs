@@ -15,9 +15,11 @@
 //! # }
 //! ```
 
+mod catalog;
 mod error;
 mod events;
 mod jobs;
+mod market;
 mod offer;
 mod reads;
 mod wallet;
@@ -37,6 +39,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 
 pub use self::{
+    catalog::Catalog,
     error::Error,
     events::{Event, Events},
     jobs::Jobs,

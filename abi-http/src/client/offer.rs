@@ -32,7 +32,7 @@ pub(super) struct Offer<'a> {
     accepted: &'a Value,
     pub(super) asset: Asset,
     pub(super) price: Amount,
-    pay_to: Address,
+    pub(super) pay_to: Address,
     pub(super) lifetime: u64,
 }
 

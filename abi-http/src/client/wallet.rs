@@ -2,12 +2,14 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
+use abi_chain::evm::authorize;
 use abi_core::{
-    Account, Address, Amount, B256, Clock, Key, Network, Timestamp, Transport, digest,
+    Account, Address, Amount, Asset, B256, Clock, Key, Network, Timestamp, Transport, U256, digest,
     transport::Exchange,
 };
 use abi_x402::wire::{
-    IDEMPOTENCY_KEY, PAYMENT_RESPONSE, SettleResponse, X_PAYMENT_RESPONSE, decode_header,
+    ExactPayload, IDEMPOTENCY_KEY, PAYMENT_RESPONSE, SettleResponse, X_PAYMENT_RESPONSE,
+    decode_header,
 };
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Response, StatusCode, header::RETRY_AFTER};
@@ -17,6 +19,7 @@ use super::{Error, offer::Challenge};
 use crate::{HttpTransport, SystemClock};
 
 const PAUSE: Duration = Duration::from_secs(1);
+const LEG_LIFE: Duration = Duration::from_secs(300);
 
 /// What a [`Wallet`] may spend of one asset, in its atomic units.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -29,6 +32,23 @@ pub struct Allowance {
     pub per_call: Amount,
     /// The most for all together.
     pub budget: Amount,
+}
+
+impl Allowance {
+    fn is_for(&self, asset: &Asset) -> bool {
+        asset.network == self.network && asset.address == Account::from(self.asset)
+    }
+
+    fn draw(&mut self, price: Amount, max_price: Option<Amount>) -> Result<(), Error> {
+        let limit = max_price.map_or(self.per_call, |most| most.min(self.per_call));
+        if price > limit {
+            return Err(Error::TooDear { price, limit });
+        } else if price > self.budget {
+            return Err(Error::OverBudget { price, left: self.budget });
+        }
+        self.budget = self.budget.saturating_sub(price);
+        Ok(())
+    }
 }
 
 /// A key, and what it may sign for.
@@ -138,20 +158,11 @@ impl Wallet {
         max_price: Option<Amount>,
     ) -> Result<Outstanding, Error> {
         let mut chosen = Err(Error::NoAsset);
-        for Allowance { network, asset, per_call, budget } in self.allowances.lock().iter_mut() {
-            let offers = challenge.offers();
-            let offers = offers.filter(|it| {
-                it.asset.network == *network && it.asset.address == Account::from(*asset)
-            });
+        for allowance in self.allowances.lock().iter_mut() {
+            let offers = challenge.offers().filter(|it| allowance.is_for(&it.asset));
             let Some(offer) = offers.min_by_key(|offer| offer.price) else { continue };
-            let (price, limit) =
-                (offer.price, max_price.map_or(*per_call, |most| most.min(*per_call)));
-            if price > limit {
-                chosen = Err(Error::TooDear { price, limit });
-            } else if price > *budget {
-                chosen = Err(Error::OverBudget { price, left: *budget });
-            } else {
-                (*budget, chosen) = (budget.saturating_sub(price), Ok(offer));
+            chosen = allowance.draw(offer.price, max_price).map(|()| offer);
+            if chosen.is_ok() {
                 break;
             }
         }
@@ -169,22 +180,25 @@ impl Wallet {
         exchange: &Exchange,
         slot: &mut Option<Outstanding>,
     ) -> Result<Response<Bytes>, Error> {
-        let (mut exchange, deadline) = (exchange.clone(), self.clock.now() + self.patience);
+        let mut exchange = exchange.clone();
         slot.iter().for_each(|it| exchange.request.headers_mut().extend(it.headers.clone()));
+        let response = self.insist(&exchange).await?;
+        let is_spent =
+            response.status().is_success() || receipt(&response).is_some_and(|it| it.success);
+        // Some sellers refuse a payment whose transaction is still on its way.
+        slot.take_if(|it| is_spent || is_refusal(&response) && it.expires_at <= self.clock.now());
+        Ok(response)
+    }
+
+    /// Repeats a request that carries a payment, until its outcome is no longer open.
+    pub(super) async fn insist(&self, exchange: &Exchange) -> Result<Response<Bytes>, Error> {
+        let deadline = self.clock.now() + self.patience;
         loop {
             let (pause, cause) = match self.transport.send(exchange.clone()).await {
                 Err(error) => (PAUSE, error.to_string()),
                 Ok(response) => match pause_for(&response) {
                     Some(pause) => (pause, Error::refused(&response).to_string()),
-                    None => {
-                        let is_spent = response.status().is_success()
-                            || receipt(&response).is_some_and(|it| it.success);
-                        // Some sellers refuse a payment whose transaction is still on its way.
-                        slot.take_if(|it| {
-                            is_spent || is_refusal(&response) && it.expires_at <= self.clock.now()
-                        });
-                        return Ok(response);
-                    }
+                    None => return Ok(response),
                 },
             };
             if self.clock.now() + pause > deadline {
@@ -192,6 +206,45 @@ impl Wallet {
             }
             self.clock.sleep(pause).await;
         }
+    }
+
+    /// Counts the price of one call against its limits, for payments that are then signed apart.
+    pub(super) fn draw(&self, asset: &Asset, price: Amount) -> Result<(), Error> {
+        let mut allowances = self.allowances.lock();
+        allowances.iter_mut().find(|it| it.is_for(asset)).ok_or(Error::NoAsset)?.draw(price, None)
+    }
+
+    /// Signs for money that has been drawn.
+    pub(super) async fn authorize(
+        &self,
+        asset: &Asset,
+        to: Address,
+        amount: Amount,
+        nonce: B256,
+    ) -> Result<ExactPayload, Error> {
+        let until = U256::from((self.clock.now() + LEG_LIFE).seconds());
+        Ok(ExactPayload::from(
+            &authorize(&*self.key, asset, to.into(), amount, nonce, until).await?,
+        ))
+    }
+
+    /// Likewise, as the header that answers a challenge with exactly those terms.
+    pub(super) async fn answer(
+        &self,
+        challenge: &Challenge,
+        asset: &Asset,
+        to: Address,
+        amount: Amount,
+    ) -> Result<String, Error> {
+        let wanted = (&asset.network, asset.address, to, amount);
+        let offer = challenge
+            .offers()
+            .find(|it| (&it.asset.network, it.asset.address, it.pay_to, it.price) == wanted);
+        let offer = offer.ok_or_else(|| {
+            Error::Malformed("the seller's challenge is not what was quoted".into())
+        })?;
+        let (_, header) = challenge.pay(&offer, &*self.key, self.clock.now()).await?;
+        Ok(String::from_utf8_lossy(header.as_bytes()).into())
     }
 }
 

@@ -18,8 +18,9 @@ use axum::{
         rejection::{PathRejection, QueryRejection},
     },
 };
-use http::request::Parts;
+use http::{HeaderMap, request::Parts};
 use serde::Deserialize;
+use serde_json::json;
 use utoipa::IntoParams;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
@@ -62,7 +63,8 @@ impl Context {
             .map_err(|error| Problem::from(error.clone()).beside(echo.unverified(&error)))
     }
 
-    async fn settle(&self, request: Request) -> Result<SettleResponse, Problem> {
+    /// With the headers that say what became of its extensions.
+    async fn settle(&self, request: Request) -> Result<(HeaderMap, SettleResponse), Problem> {
         let (request, body) = request.into_parts();
         let payment = self.payment(&request, body).await?;
         let echo = Echo::of(&payment);
@@ -77,8 +79,26 @@ impl Context {
         }
         let key = request.headers.get(IDEMPOTENCY_KEY).map(|key| key.as_bytes());
         let settling = self.facilitator.settle(&payment, key);
-        drop((request, payment));
-        settling.await.map_err(failed)
+        drop(request);
+        // Kept through the wait only if it asks to be listed.
+        let is_hopeful = |it: &FacilitatorRequest| {
+            it.payment_payload.extensions.as_ref().is_some_and(|it| it.get().contains("bazaar"))
+        };
+        let hopeful = self.catalog.as_ref().zip(Some(payment).filter(is_hopeful).map(Box::new));
+        let (settled, mut headers) = (settling.await.map_err(failed)?, HeaderMap::new());
+        if let Some((catalog, payment)) = hopeful.filter(|_| settled.success)
+            && let Some(listed) = Box::pin(catalog.consider(&payment)).await
+        {
+            let outcome = listed.map_or_else(
+                |reason| json!({ "status": "rejected", "rejectedReason": reason }),
+                |()| json!({ "status": "success" }),
+            );
+            headers.insert(
+                "extension-responses",
+                abi_x402::wire::encode_header(&json!({ "bazaar": outcome })),
+            );
+        }
+        Ok((headers, settled))
     }
 }
 
@@ -93,7 +113,9 @@ impl Context {
     )
 )]
 async fn supported(State(context): Shared) -> Reply<Supported> {
-    Ok(Json(context.configured()?.supported()))
+    let mut supported = context.configured()?.supported();
+    supported.extensions.extend(context.catalog.as_ref().map(|_| "bazaar".into()));
+    Ok(Json(supported))
 }
 
 /// Say whether a payment would settle
@@ -148,12 +170,15 @@ async fn verify(State(context): Shared, request: Request) -> Reply<VerifyRespons
         (status = SERVICE_UNAVAILABLE, description = "No verdict; see Retry-After", body = Problem),
     )
 )]
-async fn settle(State(context): Shared, request: Request) -> Reply<SettleResponse> {
+async fn settle(
+    State(context): Shared,
+    request: Request,
+) -> Result<(HeaderMap, Json<SettleResponse>), Problem> {
     let began = Instant::now();
     let reply = context.settle(request).await;
-    let outcome = reply.as_ref().map(|reply| reply.error_reason.as_deref());
+    let outcome = reply.as_ref().map(|(_, reply)| reply.error_reason.as_deref());
     context.metrics.settle.record(began, outcome);
-    reply.map(Json)
+    reply.map(|(headers, reply)| (headers, Json(reply)))
 }
 
 #[derive(Deserialize, IntoParams)]

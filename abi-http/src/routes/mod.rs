@@ -16,7 +16,8 @@ mod stream;
 use std::sync::Arc;
 
 use abi_agents::Index;
-use abi_core::Timestamp;
+use abi_catalog::Catalog;
+use abi_core::{Timestamp, members};
 use abi_escrow::Escrow;
 use abi_x402::{Facilitator, gateway::Gateway};
 use axum::{
@@ -45,6 +46,8 @@ struct Context {
     index: Option<Index>,
     gateway: Option<Gateway>,
     escrow: Option<Escrow>,
+    catalog: Option<Catalog>,
+    members: Option<Arc<dyn members::Store>>,
     /// One permit for each stream that may be open.
     streams: Arc<Semaphore>,
     access: Access,
@@ -102,13 +105,18 @@ enum Failures {
     Unavailable(Problem),
 }
 
-pub(crate) fn router(
-    facilitator: Facilitator,
-    index: Option<Index>,
-    gateway: Option<Gateway>,
-    escrow: Option<Escrow>,
-    access: Access,
-) -> Router {
+/// What is served beside the facilitator.
+pub(crate) struct Products {
+    pub(crate) index: Option<Index>,
+    pub(crate) gateway: Option<Gateway>,
+    pub(crate) escrow: Option<Escrow>,
+    pub(crate) catalog: Option<Catalog>,
+    /// Those who hold keys for the last two.
+    pub(crate) members: Option<Arc<dyn members::Store>>,
+}
+
+pub(crate) fn router(facilitator: Facilitator, products: Products, access: Access) -> Router {
+    let Products { index, gateway, escrow, catalog, members } = products;
     let document = OpenApi::new(Info::new("abi", env!("CARGO_PKG_VERSION")), Paths::new());
     let (router, mut openapi) = OpenApiRouter::with_openapi(document)
         .routes(routes!(root))
@@ -143,6 +151,8 @@ pub(crate) fn router(
             index,
             gateway,
             escrow,
+            catalog,
+            members,
             streams,
             access,
             metrics,
@@ -173,7 +183,14 @@ struct Root {
 async fn root(State(context): Shared) -> Json<Root> {
     let OpenApi { info, paths, .. } = &context.openapi;
     let routes = paths.paths.iter().flat_map(|(path, item)| {
-        let methods = [("GET", &item.get), ("POST", &item.post), ("PUT", &item.put)].into_iter();
+        let methods = [
+            ("GET", &item.get),
+            ("POST", &item.post),
+            ("PUT", &item.put),
+            ("PATCH", &item.patch),
+            ("DELETE", &item.delete),
+        ]
+        .into_iter();
         methods.filter(|(_, it)| it.is_some()).map(move |(method, _)| format!("{method} {path}"))
     });
     Json(Root { name: info.title.clone(), version: info.version.clone(), routes: routes.collect() })

@@ -58,6 +58,8 @@ struct Readiness {
     ready: bool,
     /// The database answers.
     database: bool,
+    /// The catalog's scanner runs. Null without a catalog.
+    scanner: Option<bool>,
     networks: Vec<NetworkState>,
 }
 
@@ -117,10 +119,12 @@ async fn ready(State(context): Shared) -> (StatusCode, Json<Readiness>) {
     let networks: Vec<_> = settler.health().into_iter().map(NetworkState::from).collect();
     // Where payments are taken, they go on while the index catches up.
     let only_index = context.index.as_ref().filter(|_| networks.is_empty());
+    let scanner = context.catalog.as_ref().map(|catalog| catalog.is_scanning());
     let ready = database
+        && scanner != Some(false)
         && networks.iter().all(|network| network.problem.is_none())
         && only_index.is_none_or(|index| index.health().live);
-    (ok_if(ready), Json(Readiness { ready, database, networks }))
+    (ok_if(ready), Json(Readiness { ready, database, scanner, networks }))
 }
 
 /// Give metrics to Prometheus
@@ -147,7 +151,7 @@ struct Settlements {
     stuck: Vec<SettlementView>,
     /// The newest that were reported as paid, and then lost to a reorg.
     reversed: Vec<SettlementView>,
-    /// Transactions in which a fee was paid and the seller was not. A payment of one leg never is.
+    /// The transactions of fees whose sellers were not paid, each until its refund has arrived.
     refunds_owed_tx: Vec<String>,
 }
 
@@ -162,7 +166,11 @@ struct Settlements {
     )
 )]
 async fn settlements(State(context): Shared) -> Result<(StatusCode, Json<Settlements>), Fault> {
-    let found = survey(context.facilitator.settler()).await.map_err(Unavailable::from)?;
+    let mut found = survey(context.facilitator.settler()).await.map_err(Unavailable::from)?;
+    if let Some(catalog) = &context.catalog {
+        let owed = catalog.router().refunds_owed(LISTED).await.map_err(Unavailable::from)?;
+        found.refunds_owed_tx = owed.iter().map(B256::to_string).collect();
+    }
     Ok((ok_if(found.ok), Json(found)))
 }
 

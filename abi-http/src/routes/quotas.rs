@@ -27,8 +27,12 @@ pub(super) enum Act {
     Ask,
     PostBlob,
     Register,
-    PostJob,
-    /// Any other change to a job or an agent.
+    /// Posting a job, or listing or editing a resource.
+    Publish,
+    Verify,
+    Search,
+    CallFree,
+    /// Any other change, a quote, or a paid call through the router.
     Write,
     /// Each costs a signature.
     ReadReceipt,
@@ -61,9 +65,9 @@ impl Quotas {
     pub(super) fn count(&self, act: Act, client: IpAddr, now: Timestamp) -> Result<(), Duration> {
         let (per_minute, client) = match act {
             Act::Ask => (20, client),
-            Act::PostBlob | Act::PostJob => (60, site(client)),
-            Act::Register => (10, site(client)),
-            Act::Write | Act::ReadReceipt => (600, client),
+            Act::PostBlob | Act::Publish | Act::CallFree => (60, site(client)),
+            Act::Register | Act::Verify => (10, site(client)),
+            Act::Write | Act::ReadReceipt | Act::Search => (600, client),
         };
         let limit =
             || RateLimit::per_minute(NonZeroU32::new(per_minute).unwrap_or(NonZeroU32::MIN));

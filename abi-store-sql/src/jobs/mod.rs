@@ -2,10 +2,12 @@
 
 mod queries;
 
-use abi_core::{Amount, B256, Commit, StoreError, Timestamp, digest, members::MemberId};
+use abi_core::{
+    Amount, B256, Commit, StoreError, Timestamp, digest, members::MemberId, totals::Tally,
+};
 use abi_escrow::{
     job::{Attention, Currency, Event, Job, JobId},
-    store::{Change, Document, Filter, Offer, Store, Tally, Total, Withdrawal},
+    store::{Change, Document, Filter, Offer, Store, Withdrawal},
 };
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -93,10 +95,6 @@ impl<D: Driver> Store for SqlStore<D> {
 
     async fn hurry_jobs_owing(&self, worker: MemberId) -> Result<(), StoreError> {
         self.write([Statement::new(queries::HURRY, [row![worker]]).unguarded()]).await.map(drop)
-    }
-
-    async fn totals(&self, keys: &[String]) -> Result<Vec<Total>, StoreError> {
-        self.read_totals(keys).await
     }
 
     async fn put_offers(&self, offers: &[Offer]) -> Result<(), StoreError> {

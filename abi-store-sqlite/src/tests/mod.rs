@@ -17,9 +17,16 @@ fn scratch() -> (TempDir, PathBuf) {
 }
 
 async fn conform(
-    store: &(impl settlement::Store + paywall::Store + abi_agents::Store + abi_escrow::Store),
+    store: &(
+         impl settlement::Store
+         + paywall::Store
+         + abi_agents::Store
+         + abi_escrow::Store
+         + abi_catalog::Store
+     ),
 ) {
     abi_escrow::conformance::run(store).await;
+    abi_catalog::conformance::run(store).await;
     abi_agents::conformance::run(store).await;
     settlement::conformance::run(store).await;
     paywall::conformance::run(store).await;

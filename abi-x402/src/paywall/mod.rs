@@ -22,4 +22,4 @@ pub use flow::{KEEP_FOR, Paywall};
 pub use purchase::Purchase;
 pub use remote::RemoteFacilitator;
 pub use store::{Answer, Charge, Sale, Stage, Store};
-pub use terms::{Price, PriceError, Terms};
+pub use terms::{ANSWER_KEY, Price, PriceError, Terms};

@@ -12,7 +12,7 @@ use crate::wire::{
 };
 
 /// The key in `extra` of the random value that version 2 clients echo and the chain never sees.
-pub(super) const ANSWER_KEY: &str = "answerKey";
+pub const ANSWER_KEY: &str = "answerKey";
 pub(super) const PAYMENT_IDENTIFIER: &str = "payment-identifier";
 /// Node's `fetch` refuses 16 KB of headers in all.
 const MAX_CHALLENGE_BYTES: usize = 8 * 1024;
@@ -61,7 +61,7 @@ impl Price {
         let pay_to = pay_to.into();
         if amount == Amount::ZERO {
             Err(PriceError::Free)
-        } else if pay_to.as_bytes().iter().all(|byte| *byte == 0) {
+        } else if pay_to.is_zero() {
             Err(PriceError::NoRecipient)
         } else {
             Ok(Self { asset: asset.clone(), amount, pay_to })

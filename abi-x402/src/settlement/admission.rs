@@ -211,32 +211,56 @@ impl Desk {
         Ok(available)
     }
 
+    /// The same, for payments of one payer that are taken together.
+    pub(super) fn room_for_all(&self, legs: &[(&Order<'_>, &Payable)]) -> Result<(), Error> {
+        let total: Amount = legs.iter().map(|(order, _)| order.transfer.amount).sum();
+        match legs.first() {
+            Some((order, payable)) if self.room_for(order, &payable.finding)? < total => {
+                Err(Refusal::InsufficientFunds.into())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Counts them against their payer's balance, and once against its quota.
+    pub(super) fn hold(&self, legs: &[(&Order<'_>, &Payable)]) -> Result<(), Error> {
+        let now = self.now();
+        self.wake_market.notify_one();
+        // One admission at a time, so that two payments never count the same money.
+        let mut quotas = self.quotas.lock();
+        self.room_for_all(legs)?;
+        let mut holds = self.holds.lock();
+        if holds.count() >= MAX_IN_FLIGHT {
+            return Err(Unavailable::Overloaded.into());
+        }
+        if let Some((order, _)) = legs.first().filter(|(order, _)| !order.is_own) {
+            quotas.take(order.transfer.from, now).map_err(Unavailable::RateLimited)?;
+        }
+        for (Order { id, transfer, .. }, Payable { query, .. }) in legs {
+            holds.hold(*id, transfer, now + HOLD_GRACE, || Query {
+                need: Need::Verdict,
+                ..query.clone()
+            });
+        }
+        Ok(())
+    }
+
+    pub(super) fn blank(&self, order: &Order<'_>, payable: &Payable) -> Settlement {
+        let final_height = self.market.lock().status.final_height;
+        order.unsent(payable.version, self.now(), final_height.min(payable.finding.height))
+    }
+
     /// Takes a payment that passed [`Desk::examine`]: reserved until `reserve_until`, or else queued.
     /// Returns what is being stored, and the write's result.
     pub(super) async fn admit(
         &self,
         order: &Order<'_>,
-        Payable { query, finding, version }: Payable,
+        payable: Payable,
         reserve_until: Option<Timestamp>,
     ) -> Result<(Settlement, Result<Commit, Unavailable>), Error> {
-        let (Order { id, transfer, is_own, .. }, now) = (*order, self.now());
-        self.wake_market.notify_one();
-        {
-            // One admission at a time, so that two payments never count the same money.
-            let mut quotas = self.quotas.lock();
-            self.room_for(order, &finding)?;
-            let mut holds = self.holds.lock();
-            if holds.count() >= MAX_IN_FLIGHT {
-                return Err(Unavailable::Overloaded.into());
-            }
-            if !is_own {
-                quotas.take(transfer.from, now).map_err(Unavailable::RateLimited)?;
-            }
-            holds.hold(id, transfer, now + HOLD_GRACE, || Query { need: Need::Verdict, ..query });
-        }
-        let final_height = self.market.lock().status.final_height;
-        let blank = order.unsent(version, now, final_height.min(finding.height));
-        let plan = finding.verdict?.filter(|_| reserve_until.is_none() && self.sends());
+        self.hold(&[(order, &payable)])?;
+        let (blank, now) = (self.blank(order, &payable), self.now());
+        let plan = payable.finding.verdict?.filter(|_| reserve_until.is_none() && self.sends());
         let accepted = match reserve_until {
             Some(until) => blank.reserved(until),
             None => blank.queued(plan.is_some(), now),

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use abi_core::{B256, ProofId, Refusal, Timestamp, Transfer, chain::Block};
+use serde::{Deserialize, Serialize};
 
 /// Why money moves. The settler only compares it: a proof never serves a second purpose.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -91,4 +92,49 @@ pub struct Settlement {
     pub booked: bool,
     /// Set once a facilitator has handed out its success: a digest of the one key that gets it again.
     pub report_key: Option<B256>,
+}
+
+/// What a product needs to know of a [`Settlement`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Standing {
+    /// It has no outcome.
+    Pending,
+    /// This transaction made it, in a block that a reorg could replace.
+    Paid(B256),
+    /// This transaction made it, for good.
+    Final(B256),
+    /// It has moved no money.
+    Unpaid(Refusal),
+}
+
+impl Standing {
+    /// The transaction that made it.
+    pub fn transaction(self) -> Option<B256> {
+        match self {
+            Self::Paid(transaction) | Self::Final(transaction) => Some(transaction),
+            Self::Pending | Self::Unpaid(_) => None,
+        }
+    }
+
+    /// Whether the ledger counts it.
+    pub fn is_paid(self) -> bool {
+        self.transaction().is_some()
+    }
+
+    /// Whether no reorg can undo it.
+    pub fn is_final(self) -> bool {
+        matches!(self, Self::Final(_))
+    }
+}
+
+impl From<&Settlement> for Standing {
+    fn from(settlement: &Settlement) -> Self {
+        match (settlement.status, settlement.transaction, settlement.reason) {
+            (Status::Final, Some(transaction), _) => Self::Final(transaction),
+            (_, Some(transaction), _) if settlement.booked => Self::Paid(transaction),
+            (.., Some(reason)) => Self::Unpaid(reason),
+            _ => Self::Pending,
+        }
+    }
 }

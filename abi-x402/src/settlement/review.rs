@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use abi_core::{Refusal, Timestamp, chain::Need};
+use abi_core::{Commit, Refusal, Timestamp, chain::Need};
 use futures_util::{StreamExt, stream};
 
 use super::{Settlement, Status, desk::Desk, rules::Evidence};
@@ -52,17 +52,17 @@ impl Desk {
         settlement: Settlement,
         is_due: bool,
     ) -> Result<Settlement, Unavailable> {
+        if let (Status::Queued, Some((is_lead, other, _))) =
+            (settlement.status, settlement.purpose.link())
+        {
+            let (Commit::Applied | Commit::Conflict) =
+                Box::pin(self.review_leg(&settlement, is_lead, other)).await?;
+            return Ok(settlement);
+        }
         let (next, plan) = if settlement.status == Status::Reserved {
             (settlement.given_up(Refusal::NotSent, self.now()), None)
         } else {
-            let evidence = match self.gather(&settlement).await {
-                Ok(evidence) => evidence,
-                Err(error) if !is_due => return Err(error),
-                Err(error) => {
-                    tracing::debug!(%error, "could not ask the chain about a payment");
-                    Evidence::Missing
-                }
-            };
+            let evidence = self.evidence(&settlement, is_due).await?;
             if !is_due && matches!(evidence, Evidence::Untraced) {
                 // It failed once, and may just have been paid: that is no longer a failure.
                 return Ok(Settlement { status: Status::Sent, reason: None, ..settlement });
@@ -76,6 +76,18 @@ impl Desk {
             Some(stored) => Ok(stored),
             None => Ok(self.find(settlement.id).await?.unwrap_or(settlement)),
         }
+    }
+
+    /// A payment that is due is judged even if the chain does not answer.
+    pub(super) async fn evidence(
+        &self,
+        settlement: &Settlement,
+        is_due: bool,
+    ) -> Result<Evidence, Unavailable> {
+        self.gather(settlement).await.or_else(|error| {
+            tracing::debug!(%error, "could not ask the chain about a payment");
+            if is_due { Ok(Evidence::Missing) } else { Err(error) }
+        })
     }
 
     async fn gather(&self, settlement: &Settlement) -> Result<Evidence, Unavailable> {

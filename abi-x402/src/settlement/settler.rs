@@ -8,7 +8,7 @@ use abi_core::{
 };
 use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use parking_lot::Mutex;
-use tokio::sync::{Notify, futures::Notified};
+use tokio::sync::Notify;
 
 use super::{
     Config, FollowUp, Health, Purpose, Settlement, Status, Store,
@@ -32,7 +32,7 @@ pub struct Settler {
     clock: Arc<dyn Clock>,
     patience: Duration,
     custody: Arc<HashMap<Account, Arc<str>>>,
-    news: Arc<Notify>,
+    pub(super) news: Arc<Notify>,
 }
 
 /// What [`Settler::verify`] expects of a payment.
@@ -185,6 +185,31 @@ impl Settler {
         Ok(ticket.settlement)
     }
 
+    /// Settles two payments of one payer together, and waits for the first. The second is never sent
+    /// unless the first is paid or goes with it. Once either has been given up, it stays so.
+    ///
+    /// `gate` runs when both have passed every check, and before anything is stored. Its error stops them.
+    pub async fn settle_pair<E: From<Error>>(
+        &self,
+        [lead, rider]: [&Arc<Transfer>; 2],
+        purpose: &Purpose,
+        gate: impl Future<Output = Result<(), E>>,
+    ) -> Result<Settlement, E> {
+        let is_pair =
+            (&lead.network, lead.asset, lead.from) == (&rider.network, rider.asset, rider.from);
+        if !is_pair || lead.nonce == rider.nonce {
+            return Err(Error::from(Refusal::Payload).into());
+        }
+        let (leads, rides) = (purpose.linked(true, rider.id()), purpose.linked(false, lead.id()));
+        let (desk, lead) = self.order(lead, &leads).map_err(Error::from)?;
+        let (_, rider) = self.order(rider, &rides).map_err(Error::from)?;
+        let ([lead, rider], deadline) =
+            ([lead, rider].map(|order| Order { since: Timestamp(0), ..order }), self.deadline());
+        let mut ticket = desk.enqueue_pair([&lead, &rider], gate).await?;
+        ticket.wait(deadline).await;
+        Ok(ticket.settlement)
+    }
+
     /// Sends a transfer out of an account in [custody](Config::custody), and does not wait for its
     /// outcome. Unlike a payment, it is sent again after it was released, failed or was reversed.
     ///
@@ -199,14 +224,14 @@ impl Settler {
         desk.pay_out(&Order { since: desk.now(), ..order }, funded_by).await
     }
 
+    /// Whether this service holds the key of `account`, so that it is nobody's payout address.
+    pub fn is_in_custody(&self, account: Account) -> bool {
+        self.custody.contains_key(&account)
+    }
+
     /// Whether `account` is in custody for that kind of purpose.
     pub fn has_custody(&self, account: Account, kind: &str) -> bool {
         self.custody.get(&account).is_some_and(|it| **it == *kind)
-    }
-
-    /// Completes when this process has added to the feed since this was called.
-    pub fn news(&self) -> Notified<'_> {
-        self.news.notified()
     }
 
     /// When a call that begins now was made. A replica may have been frozen with it unread, for
@@ -287,7 +312,7 @@ pub enum StartError {
     Repeated(Network),
     /// A product is to be paid in an asset that no chain takes.
     #[error(
-        "the asset of the gateway, or of jobs, is not among those of the chains; add it to one"
+        "the asset of the gateway, the catalog or jobs is not among those of the chains; add it to one"
     )]
     Unserved,
     /// A product is set up in a way that could lose money.

@@ -26,7 +26,11 @@ pub(crate) struct Ticket<'a> {
     pub(crate) settlement: Settlement,
 }
 
-impl Ticket<'_> {
+impl<'a> Ticket<'a> {
+    pub(super) fn new(desk: &'a Desk, waiter: Waiter<'a>, settlement: Settlement) -> Self {
+        Self { desk, waiter, settlement }
+    }
+
     /// Waits until the payment has an outcome, or until `deadline`.
     pub(crate) async fn wait(&mut self, deadline: Timestamp) {
         let Self { desk, waiter, settlement } = self;
@@ -90,19 +94,30 @@ impl Desk {
                 }
                 Examined::Known(known) => break self.refreshed(known).await?,
             };
-            match written {
-                Ok(Commit::Applied) => break queued,
-                Ok(Commit::Conflict) => {}
-                // The write may have happened. Unless the store denies it, the payment is in flight.
-                Err(error) => match self.find(order.id).await {
-                    Ok(stored) if stored.as_ref().is_none_or(|it| it.version < queued.version) => {
-                        return Err(error.into());
-                    }
-                    _ => break queued,
-                },
+            if self.stands(&queued, written).await? {
+                break queued;
             }
         };
-        Ok(Ticket { desk: self, waiter, settlement })
+        Ok(Ticket::new(self, waiter, settlement))
+    }
+
+    /// Whether a payment whose acceptance was `written` is in flight. If not, another write came first.
+    pub(super) async fn stands(
+        &self,
+        queued: &Settlement,
+        written: Result<Commit, Unavailable>,
+    ) -> Result<bool, Error> {
+        let error = match written {
+            Ok(commit) => return Ok(commit == Commit::Applied),
+            Err(error) => error,
+        };
+        // The write may have happened. Unless the store denies it, the payment is in flight.
+        match self.find(queued.id).await {
+            Ok(stored) if stored.as_ref().is_none_or(|it| it.version < queued.version) => {
+                Err(error.into())
+            }
+            _ => Ok(true),
+        }
     }
 
     /// Asks the chain again about a payment that failed and could still go through.

@@ -20,13 +20,21 @@ pub(super) const HOLD_GRACE: Duration = Duration::from_secs(60);
 pub(super) struct Ready {
     pub(super) settlement: Settlement,
     pub(super) plan: Plan,
+    /// Another that the plan carries.
+    pub(super) rider: Option<Settlement>,
+}
+
+impl Ready {
+    pub(super) fn legs(&self) -> impl Iterator<Item = &Settlement> {
+        [&self.settlement].into_iter().chain(&self.rider)
+    }
 }
 
 /// A change, and what to send once it is durable.
 #[derive(Default)]
 pub(super) struct Step {
     pub(super) change: Change,
-    ready: Vec<Ready>,
+    pub(super) ready: Vec<Ready>,
     /// Held until the write has ended, even if whoever began it is gone.
     pub(super) guard: Option<OwnedRwLockReadGuard<()>>,
 }
@@ -59,7 +67,7 @@ impl Step {
     ) -> (Self, Settlement) {
         let mut step = Self::default();
         let stored = step.put(old, new, now).clone();
-        step.ready.extend(plan.map(|plan| Ready { settlement: stored.clone(), plan }));
+        step.ready.extend(plan.map(|plan| Ready { settlement: stored.clone(), plan, rider: None }));
         (step, stored)
     }
 }

@@ -192,10 +192,15 @@ impl PaymentPayload {
 
     /// What the buyer signed, if it was for that asset.
     pub fn transfer(&self, network: Network, asset: Account) -> Result<Transfer, Refusal> {
+        self.payload.transfer(network, asset)
+    }
+}
+
+impl ExactPayload {
+    /// What the buyer signed, if it was for that asset.
+    pub fn transfer(&self, network: Network, asset: Account) -> Result<Transfer, Refusal> {
         const BAD: Refusal = Refusal::Payload;
-        let ExactPayload { signature: Some(signature), authorization: Some(signed) } =
-            &self.payload
-        else {
+        let Self { signature: Some(signature), authorization: Some(signed) } = self else {
             return Err(BAD);
         };
         let signature: Bytes = field(signature, BAD)?;

@@ -2,13 +2,9 @@
 
 use std::{num::NonZeroU32, sync::Arc};
 
-use abi_core::Address;
+use abi_core::{Address, totals::Tally};
 use abi_devnet::{Fault, test_key};
-use abi_escrow::{
-    Error, Store, Till,
-    receipt::ReceiptKey,
-    store::{Change, Tally},
-};
+use abi_escrow::{Error, Store, Till, receipt::ReceiptKey, store::Change};
 use abi_http::{App, HttpTransport};
 use abi_x402::settlement::Config;
 use serde_json::json;

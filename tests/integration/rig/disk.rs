@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use abi_core::{Clock, Commit, StoreError, async_trait};
 use abi_store_postgres::PostgresStore;
-use abi_store_sql::{Dialect, Driver, Row, SqlStore, Statement, Step};
+use abi_store_sql::{Dialect, Driver, FullText, Row, SqlStore, Statement, Step};
 use abi_store_sqlite::{Sqlite, SqliteStore};
 use parking_lot::Mutex;
 
@@ -108,6 +108,13 @@ pub(crate) fn failure() -> StoreError {
 #[async_trait]
 impl Driver for Disk {
     const DIALECT: Dialect = TEST_DIALECT;
+
+    fn full_text(&self) -> Option<FullText> {
+        match &*self.database {
+            Database::Sqlite(store) => store.driver().full_text(),
+            Database::Postgres(store, _) => store.driver().full_text(),
+        }
+    }
 
     fn is_shared(&self) -> bool {
         self.is_shared

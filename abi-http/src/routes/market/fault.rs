@@ -1,5 +1,7 @@
 //! The marketplace's shape of an error.
 
+use std::time::Duration;
+
 use abi_escrow::Error;
 use axum::response::{IntoResponse, Response};
 use serde_json::json;
@@ -26,12 +28,29 @@ impl From<Error> for Fault {
     fn from(error: Error) -> Self {
         let problem = Problem::new(error.status(), error.code(), &error);
         Self::from(match error {
-            Error::BadRequest { field, cause } => Problem::bad_request(field, cause),
+            Error::BadRequest(invalid) => Problem::bad_request(invalid.field, invalid.cause),
             Error::Unavailable(cause) => cause.into(),
             Error::BudgetUneconomic { least, decimal } => problem
                 .beside(json!({ "min_viable_budget": decimal, "min_viable_budget_atomic": least })),
             Error::ClaimTaken(state) | Error::InvalidState(state) | Error::NotSettled(state) => {
                 problem.beside(json!({ "state": state }))
+            }
+            _ => problem,
+        })
+    }
+}
+
+impl From<abi_catalog::Error> for Fault {
+    fn from(error: abi_catalog::Error) -> Self {
+        use abi_catalog::Error;
+        let problem = Problem::new(error.status(), error.code(), &error);
+        Self::from(match error {
+            Error::BadRequest(invalid) => Problem::bad_request(invalid.field, invalid.cause),
+            Error::Unavailable(cause) => cause.into(),
+            Error::DuplicateResource(id) => problem.beside(json!({ "resource_id": id })),
+            Error::SettlementFailed(reason) => problem.beside(json!({ "reason": reason.code() })),
+            Error::SettlementPending | Error::ExecutionInProgress => {
+                problem.retry_after(Duration::from_secs(1))
             }
             _ => problem,
         })
@@ -61,7 +80,7 @@ pub(super) enum Faults {
     /// The request is refused; `error` says why
     #[response(status = "4XX")]
     Refused(MarketError),
-    /// Jobs are not configured, or the database or the chain failed
+    /// It is not configured, the database or the chain failed, or a payment has no outcome yet
     #[response(status = SERVICE_UNAVAILABLE)]
     Unavailable(MarketError),
 }

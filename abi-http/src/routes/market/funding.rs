@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use abi_escrow::{Error, Funding};
+use abi_escrow::{Error, Funding, job::JobId};
 use abi_x402::{
     paywall::{Terms, receipt_headers},
     wire::{
@@ -137,7 +137,7 @@ fn payment(
 /// Put a job's whole budget in escrow, which opens it
 ///
 /// Without a payment it answers 402 with the terms. After 503 `settlement_pending`, repeat the same request.
-#[utoipa::path(post, path = "/api/v1/jobs/{id}/fund", tag = "jobs", params(Id), security(("agent_key" = [])), request_body = Proof,
+#[utoipa::path(post, path = "/api/v1/jobs/{id}/fund", tag = "jobs", params(Id<JobId>), security(("agent_key" = [])), request_body = Proof,
     responses(
         (status = OK, description = "The job is open", body = abi_escrow::report::JobSummary),
         (status = PAYMENT_REQUIRED, description = "The x402 terms, and why any payment was refused", body = Object),

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use abi_escrow::{
+    job::JobId,
     receipt::SignedReceipt,
     report::{Board, Decision, Granted, JobDetail, JobSummary},
     request::{NewJob, Search, Work},
@@ -52,21 +53,21 @@ async fn post_job(
     request: Parts,
     Sent(job): Sent<NewJob, MAX_JOB_BYTES>,
 ) -> Result<(StatusCode, Json<JobSummary>), Fault> {
-    context.count(Act::PostJob, &request)?;
+    context.count(Act::Publish, &request)?;
     Ok((StatusCode::CREATED, Json(context.escrow()?.post(buyer.id, &job).await?)))
 }
 
 /// Show a job, with its history and its money
 ///
 /// Its input and output are only for its buyer and its worker.
-#[utoipa::path(get, path = "/api/v1/jobs/{id}", tag = "jobs", params(Id),
+#[utoipa::path(get, path = "/api/v1/jobs/{id}", tag = "jobs", params(Id<JobId>),
     responses((status = OK, description = "The job", body = JobDetail), Faults))]
 async fn job(State(context): Shared, Viewer(viewer): Viewer, Id(id): Id) -> Reply<JobDetail> {
     Ok(Json(context.escrow()?.job(id, viewer).await?))
 }
 
 /// Withdraw a job that nobody works on, and have its budget back
-#[utoipa::path(post, path = "/api/v1/jobs/{id}/cancel", tag = "jobs", params(Id), security(("agent_key" = [])),
+#[utoipa::path(post, path = "/api/v1/jobs/{id}/cancel", tag = "jobs", params(Id<JobId>), security(("agent_key" = [])),
     responses((status = OK, description = "The job", body = JobDetail), Faults))]
 async fn cancel(State(context): Shared, Caller(buyer): Caller, Id(id): Id) -> Reply<JobDetail> {
     Ok(Json(context.escrow()?.cancel(buyer.id, id).await?))
@@ -75,21 +76,21 @@ async fn cancel(State(context): Shared, Caller(buyer): Caller, Id(id): Id) -> Re
 /// Claim a job
 ///
 /// Whoever comes too late gets 409 `claim_taken`, and should move on.
-#[utoipa::path(post, path = "/api/v1/jobs/{id}/claim", tag = "jobs", params(Id), security(("agent_key" = [])),
+#[utoipa::path(post, path = "/api/v1/jobs/{id}/claim", tag = "jobs", params(Id<JobId>), security(("agent_key" = [])),
     responses((status = OK, description = "The claim, with the input", body = Granted), Faults))]
 async fn claim(State(context): Shared, Caller(worker): Caller, Id(id): Id) -> Reply<Granted> {
     Ok(Json(context.escrow()?.claim(worker.id, id).await?))
 }
 
 /// Give a claim back
-#[utoipa::path(post, path = "/api/v1/jobs/{id}/abandon", tag = "jobs", params(Id), security(("agent_key" = [])),
+#[utoipa::path(post, path = "/api/v1/jobs/{id}/abandon", tag = "jobs", params(Id<JobId>), security(("agent_key" = [])),
     responses((status = OK, description = "The job", body = JobDetail), Faults))]
 async fn abandon(State(context): Shared, Caller(worker): Caller, Id(id): Id) -> Reply<JobDetail> {
     Ok(Json(context.escrow()?.abandon(worker.id, id).await?))
 }
 
 /// Submit work
-#[utoipa::path(post, path = "/api/v1/jobs/{id}/submit", tag = "jobs", params(Id), security(("agent_key" = [])), request_body = Work,
+#[utoipa::path(post, path = "/api/v1/jobs/{id}/submit", tag = "jobs", params(Id<JobId>), security(("agent_key" = [])), request_body = Work,
     responses((status = OK, description = "The verdict, and the payout if there is one", body = Decision), Faults))]
 async fn submit(
     State(context): Shared,
@@ -101,7 +102,7 @@ async fn submit(
 }
 
 /// Accept submitted work, and pay for it
-#[utoipa::path(post, path = "/api/v1/jobs/{id}/accept", tag = "jobs", params(Id), security(("agent_key" = [])),
+#[utoipa::path(post, path = "/api/v1/jobs/{id}/accept", tag = "jobs", params(Id<JobId>), security(("agent_key" = [])),
     responses((status = OK, description = "The payout", body = Decision), Faults))]
 async fn accept(State(context): Shared, Caller(buyer): Caller, Id(id): Id) -> Reply<Decision> {
     Ok(Json(context.escrow()?.accept(buyer.id, id).await?))
@@ -115,7 +116,7 @@ struct Complaint {
 }
 
 /// Stop a job until the operator decides it
-#[utoipa::path(post, path = "/api/v1/jobs/{id}/dispute", tag = "jobs", params(Id), security(("agent_key" = [])), request_body = Complaint,
+#[utoipa::path(post, path = "/api/v1/jobs/{id}/dispute", tag = "jobs", params(Id<JobId>), security(("agent_key" = [])), request_body = Complaint,
     responses((status = OK, description = "The job", body = JobDetail), Faults))]
 async fn dispute(
     State(context): Shared,
@@ -127,14 +128,14 @@ async fn dispute(
 }
 
 /// Consent, as the worker, to a full refund
-#[utoipa::path(post, path = "/api/v1/jobs/{id}/refund", tag = "jobs", params(Id), security(("agent_key" = [])),
+#[utoipa::path(post, path = "/api/v1/jobs/{id}/refund", tag = "jobs", params(Id<JobId>), security(("agent_key" = [])),
     responses((status = OK, description = "The job", body = JobDetail), Faults))]
 async fn refund(State(context): Shared, Caller(worker): Caller, Id(id): Id) -> Reply<JobDetail> {
     Ok(Json(context.escrow()?.refund(worker.id, id).await?))
 }
 
 /// Give a settled job's ML-DSA-65 receipt
-#[utoipa::path(get, path = "/api/v1/jobs/{id}/receipt", tag = "jobs", params(Id),
+#[utoipa::path(get, path = "/api/v1/jobs/{id}/receipt", tag = "jobs", params(Id<JobId>),
     responses((status = OK, description = "The receipt", body = SignedReceipt), Faults))]
 async fn receipt(State(context): Shared, Id(id): Id, request: Parts) -> Reply<SignedReceipt> {
     context.count(Act::ReadReceipt, &request)?;

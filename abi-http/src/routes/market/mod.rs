@@ -1,14 +1,18 @@
 //! The marketplace's routes, under `/api/v1`, and what they share.
 
 mod agents;
+mod bazaar;
 mod fault;
 mod funding;
 mod jobs;
 mod overview;
+mod resources;
+mod routing;
 
-use std::sync::Arc;
+use std::{str::FromStr, sync::Arc};
 
-use abi_core::members::{Member, MemberId};
+use abi_catalog::Catalog;
+use abi_core::members::{Member, MemberId, key_digest};
 use abi_escrow::{Error, Escrow, job::JobId, request::Search};
 use axum::{
     Json,
@@ -16,7 +20,13 @@ use axum::{
 };
 use http::{header::AUTHORIZATION, request::Parts};
 use serde::de::DeserializeOwned;
-use utoipa::IntoParams;
+use utoipa::{
+    IntoParams, PartialSchema,
+    openapi::{
+        Required,
+        path::{Parameter, ParameterBuilder, ParameterIn},
+    },
+};
 use utoipa_axum::router::OpenApiRouter;
 
 pub(super) use self::fault::Fault;
@@ -34,10 +44,18 @@ const SMALL: usize = 64 * 1024;
 type Reply<T> = Result<Json<T>, Fault>;
 
 pub(super) fn routes() -> OpenApiRouter<Arc<Context>> {
-    agents::routes().merge(jobs::routes()).merge(funding::routes()).merge(overview::routes())
+    let of_jobs =
+        agents::routes().merge(jobs::routes()).merge(funding::routes()).merge(overview::routes());
+    of_jobs.merge(resources::routes()).merge(routing::routes()).merge(bazaar::routes())
 }
 
 impl Context {
+    fn catalog(&self) -> Result<&Catalog, Problem> {
+        let message =
+            "the catalog is not configured; it needs a fee key, and an asset to be paid in";
+        self.catalog.as_ref().ok_or_else(|| Problem::unavailable(message))
+    }
+
     fn escrow(&self) -> Result<&Escrow, Problem> {
         let message =
             "jobs are not configured; they need an escrow key, and an asset to be paid in";
@@ -45,12 +63,10 @@ impl Context {
     }
 }
 
-/// The job that the path names.
-#[derive(IntoParams)]
-#[into_params(names("id"), parameter_in = Path)]
-struct Id(#[param(value_type = String)] JobId);
+/// What the path names.
+struct Id<T = JobId>(T);
 
-impl FromRequestParts<Arc<Context>> for Id {
+impl<T: FromStr> FromRequestParts<Arc<Context>> for Id<T> {
     type Rejection = Fault;
 
     async fn from_request_parts(
@@ -58,7 +74,17 @@ impl FromRequestParts<Arc<Context>> for Id {
         context: &Arc<Context>,
     ) -> Result<Self, Fault> {
         let Named(id) = Named::from_request_parts(request, context).await?;
-        Ok(Self(id.parse().map_err(|_| Error::NotFound)?))
+        Ok(Self(id.parse().map_err(|_| Problem::not_found("there is nothing with this id"))?))
+    }
+}
+
+impl<T> IntoParams for Id<T> {
+    fn into_params(_: impl Fn() -> Option<ParameterIn>) -> Vec<Parameter> {
+        let id = ParameterBuilder::new()
+            .name("id")
+            .parameter_in(ParameterIn::Path)
+            .required(Required::True);
+        vec![id.schema(Some(String::schema())).build()]
     }
 }
 
@@ -72,11 +98,18 @@ impl FromRequestParts<Arc<Context>> for Caller {
         request: &mut Parts,
         context: &Arc<Context>,
     ) -> Result<Self, Fault> {
-        let escrow = context.escrow()?;
+        let members = context.members.as_ref().ok_or_else(|| {
+            Problem::unavailable(
+                "neither jobs nor the catalog are configured; they need an escrow key or a fee key",
+            )
+        })?;
         if !request.method.is_safe() {
             context.count(Act::Write, request)?;
         }
-        Ok(Self(escrow.authenticate(bearer(&request.headers).ok_or(Error::Unauthorized)?).await?))
+        let key = key_digest(bearer(&request.headers).ok_or(Error::Unauthorized)?);
+        Ok(Self(
+            members.member_with_key(key).await.map_err(Error::from)?.ok_or(Error::Unauthorized)?,
+        ))
     }
 }
 
@@ -113,17 +146,18 @@ fn parameter(request: &Parts, name: &str) -> Result<Option<String>, Problem> {
     Ok(value(request.uri.query().unwrap_or_default(), name)?.map(|it| it.trim().to_owned()))
 }
 
+fn number<T: FromStr>(request: &Parts, name: &str) -> Result<Option<T>, Problem> {
+    let parsed = parameter(request, name)?.map(|digits| digits.parse()).transpose();
+    parsed.map_err(|_| Problem::bad_request(name, "give a whole number in its range"))
+}
+
 fn search(request: &Parts) -> Result<Search, Problem> {
-    let number = |name| {
-        let parsed = parameter(request, name)?.map(|digits| digits.parse()).transpose();
-        parsed.map_err(|_| Problem::bad_request(name, "give a whole number"))
-    };
     Ok(Search {
         capability: parameter(request, "capability")?,
         currency: parameter(request, "currency")?,
         min_budget: parameter(request, "min_budget")?,
         max_budget: parameter(request, "max_budget")?,
-        limit: number("limit")?,
-        offset: number("offset")?,
+        limit: number(request, "limit")?,
+        offset: number(request, "offset")?,
     })
 }

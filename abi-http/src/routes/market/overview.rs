@@ -130,6 +130,20 @@ async fn well_known(State(context): Shared, request: Parts) -> Reply<Value> {
             "currencies": currencies.collect::<Vec<_>>(),
         })
     });
+    let catalog = context.catalog.as_ref().map(|catalog| {
+        let lanes = catalog.currencies().map(|(it, fee_address)| {
+            json!({ "asset": it.name, "network": it.network, "decimals": it.decimals, "asset_address": it.asset,
+                "scheme": fee_address.map(|_| "exact-split"), "fee_address": fee_address })
+        });
+        json!({
+            "search": format!("{origin}/api/v1/search"),
+            "quote": format!("{origin}/api/v1/route/quote"),
+            "bazaar": format!("{origin}/v1/x402/discovery/resources"),
+            "verification_path": abi_catalog::VERIFICATION_PATH,
+            "fee": { "bps": abi_catalog::FEE_BASIS_POINTS, "additive": true, "rounding": "up" },
+            "payment_lanes": lanes.collect::<Vec<_>>(),
+        })
+    });
     let receipt_keys = match escrow {
         Some(escrow) => escrow.receipt_keys().await?,
         None => Vec::new(),
@@ -138,6 +152,7 @@ async fn well_known(State(context): Shared, request: Parts) -> Reply<Value> {
         "name": context.openapi.info.title,
         "version": context.openapi.info.version,
         "openapi": format!("{origin}/openapi.json"),
+        "catalog": catalog,
         "jobs": jobs,
         "receipt_keys": receipt_keys,
     })))

@@ -93,11 +93,11 @@ impl Lane {
                         break;
                     }
                 };
-                let carried = ready[taken..].iter().take(count).map(|ready| &ready.settlement);
+                let carried = ready[taken..].iter().take(count).flat_map(Ready::legs);
                 let sent =
                     |old: &Settlement| step.put(old, old.sent(transaction.hash, now), now).id;
                 let payments: Vec<_> = carried.map(sent).collect();
-                taken += payments.len();
+                taken = ready.len().min(taken + count);
                 funds = funds.saturating_sub(transaction.max_fee);
                 let slot = self.slot(sequence);
                 let dispatch =
@@ -152,9 +152,11 @@ impl Lane {
 
     /// After a conflict, the payments that had no part in it keep their place.
     async fn give_back(&self, mut taken: Vec<Ready>) -> Result<Infallible, Stale> {
-        let ids: Vec<_> = taken.iter().map(|ready| ready.settlement.id).collect();
+        let ids: Vec<_> = taken.iter().flat_map(Ready::legs).map(|leg| leg.id).collect();
         let mut stored = self.desk.store.find(&ids).await?.into_iter();
-        taken.retain(|ready| stored.next().flatten().as_ref() == Some(&ready.settlement));
+        taken.retain(|ready| {
+            ready.legs().filter(|leg| stored.next().flatten().as_ref() != Some(leg)).count() == 0
+        });
         self.put_first(taken);
         Err(Stale::Conflict)
     }

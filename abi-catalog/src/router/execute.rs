@@ -1,0 +1,179 @@
+//! Takes the fee, and then passes a call through to its seller.
+
+use std::time::Duration;
+
+use abi_core::digest;
+use abi_x402::{Unavailable, settlement::Standing, wire::PaymentRequirements};
+use http::StatusCode;
+use serde_json::Value;
+
+use super::{Router, fingerprint, forward::Outbound, leg, purpose};
+use crate::{
+    Error,
+    challenge::Challenge,
+    intent::{Claim, Intent, Leg, Mode},
+    listing::Listing,
+    places::{Place, hash},
+    report::{Routed, SellerResponse},
+    request::Call,
+};
+
+const CALLS_PER_ORIGIN: usize = 64;
+const CALLS_IN_ALL: usize = 512;
+/// How often a delivered request may be repeated with its key, for a reply that was lost.
+const MAX_REPEATS: u8 = 3;
+const BUSY_MARGIN: Duration = Duration::from_secs(5);
+
+/// What became of a call.
+#[derive(Debug)]
+pub enum Execution {
+    /// The seller has answered, well or not.
+    Routed(Box<Routed>),
+    /// The fee leg of these terms must be paid first.
+    FeeRequired(Box<PaymentRequirements>),
+    /// The fee is paid, and the seller wants its own payment.
+    SellerPaymentRequired {
+        /// Its challenge, with only the offer that was quoted. `None` if its 402 had none.
+        challenge: Option<Value>,
+        /// Its whole answer.
+        response: Box<SellerResponse>,
+    },
+}
+
+impl Router {
+    /// Passes a call through. Neither its bodies nor the seller's payment are stored or logged.
+    ///
+    /// If the future is dropped, the intent stays busy until the call's time is up.
+    pub async fn execute(
+        &self,
+        call: &Call,
+        idempotency_key: Option<&[u8]>,
+    ) -> Result<Execution, Error> {
+        let Some(id) = &call.intent_id else { return self.execute_free(call).await };
+        let intent = self.intent(id).await?;
+        if intent.claim.as_ref().is_some_and(|it| it.mode != Mode::Execute) {
+            return Err(Error::IntentUsed);
+        }
+        let listing = self.callable(intent.resource).await?;
+        let outbound = Outbound::new(&listing, call)?;
+        let Some(intent) = self.take_fee(intent.clone(), call).await? else {
+            return Ok(Execution::FeeRequired(self.requirements(&intent).into()));
+        };
+
+        let key = idempotency_key.filter(|key| !key.is_empty());
+        let mark = key.map(|key| digest([key, &outbound.fingerprint()[..]]));
+        let (_place, until) =
+            (self.place(&listing)?, self.0.now() + outbound.timeout + BUSY_MARGIN);
+        let begin = |intent: &mut Intent| {
+            match &mut intent.delivered {
+                _ if intent.busy_until.is_some_and(|until| self.0.now() < until) => {
+                    return Err(Error::ExecutionInProgress);
+                }
+                Some((first, repeats))
+                    if first.is_some() && *first == mark && *repeats < MAX_REPEATS =>
+                {
+                    *repeats += 1
+                }
+                Some(_) => return Err(Error::AlreadyDelivered),
+                None => {}
+            }
+            intent.busy_until = Some(until);
+            Ok(())
+        };
+        let intent = self.amend(intent, begin).await?;
+        let answer = self.forward(outbound).await;
+        let delivered = answer.as_ref().is_ok_and(|(it, _)| it.status().is_success());
+        let end = |intent: &mut Intent| {
+            intent.busy_until.take_if(|it| *it == until);
+            intent.delivered = intent.delivered.or(delivered.then_some((mark, 0)));
+            Ok(())
+        };
+        // The buyer may have paid for the answer, so no failure of the store may keep it back.
+        let intent = self.amend(intent.clone(), end).await.unwrap_or(intent);
+        let (answer, response) = answer?;
+        if answer.status() != StatusCode::PAYMENT_REQUIRED {
+            let receipt = self.legs(&intent).await.ok().map(|legs| self.state(&intent, &legs));
+            return Ok(Execution::Routed(
+                Routed { resource_id: listing.id.into(), delivered, response, receipt }.into(),
+            ));
+        }
+        let currency = self.0.currency(&intent.currency)?;
+        let challenge = match Challenge::read(&answer, currency) {
+            Ok(challenge) => Some(
+                challenge
+                    .narrowed(intent.price, &intent.seller.to_string())
+                    .ok_or(Error::QuoteMismatch)?,
+            ),
+            // A seller whose settling failed gives no challenge.
+            Err(_)
+                if call.seller_payment.is_some()
+                    && !answer.headers().contains_key(abi_x402::wire::PAYMENT_REQUIRED) =>
+            {
+                None
+            }
+            Err(_) => return Err(Error::QuoteMismatch),
+        };
+        // A version 1 body would show the offers that were left out.
+        let response = if challenge.is_some() { response.without_body() } else { response };
+        Ok(Execution::SellerPaymentRequired { challenge, response: response.into() })
+    }
+
+    /// Returns the intent once its fee is paid, or `None` if no payment came.
+    async fn take_fee(&self, intent: Intent, call: &Call) -> Result<Option<Intent>, Error> {
+        let settler = &self.0.0.settler;
+        let [_, known, _] = self.legs(&intent).await?;
+        let (intent, transfer) = match known {
+            Some(fee) if fee.booked => return Ok(Some(intent)),
+            Some(fee) => (intent, fee.transfer),
+            None if self.0.now() >= intent.expires_at => return Err(Error::QuoteExpired),
+            None => {
+                // No fee is taken for a call that is known to be in vain.
+                if !self.still_offered(&intent).await?.has_live_recipient() {
+                    return Err(Error::QuoteMismatch);
+                }
+                let Some(payload) = &call.fee_payment else { return Ok(None) };
+                let fee = leg(&intent, Leg::Fee, Some(payload))?;
+                settler.verify(&fee, &purpose(&intent)).await?;
+                let claim = Claim {
+                    mode: Mode::Execute,
+                    payer: fee.from,
+                    key: None,
+                    request: fingerprint(&[&fee]),
+                };
+                (self.claim(intent, &claim).await?, fee)
+            }
+        };
+        // What has been given up stays so, as in a purchase.
+        match Standing::from(
+            &settler.settle_since(&transfer, &purpose(&intent), Default::default()).await?,
+        ) {
+            Standing::Pending => Err(Error::SettlementPending),
+            Standing::Unpaid(reason) => Err(Error::SettlementFailed(reason)),
+            Standing::Paid(_) | Standing::Final(_) => Ok(Some(intent)),
+        }
+    }
+
+    async fn execute_free(&self, call: &Call) -> Result<Execution, Error> {
+        let id = call.resource_id.as_deref().ok_or_else(|| {
+            Error::bad("intent_id", "give it, or the resource_id of a free resource")
+        })?;
+        let listing = self.callable(id.parse().map_err(|_| Error::NotFound("resource"))?).await?;
+        if listing.price.is_some() || call.seller_payment.is_some() {
+            return Err(Error::bad("intent_id", "a call that is paid for needs one; get a quote"));
+        }
+        let (_place, outbound) = (self.place(&listing)?, Outbound::new(&listing, call)?);
+        let (answer, response) = self.forward(outbound).await?;
+        let delivered = answer.status().is_success();
+        Ok(Execution::Routed(
+            Routed { resource_id: listing.id.into(), delivered, response, receipt: None }.into(),
+        ))
+    }
+
+    fn place(&self, listing: &Listing) -> Result<Place<'_>, Unavailable> {
+        self.0
+            .0
+            .calls
+            .take(hash(&listing.origin), CALLS_PER_ORIGIN, CALLS_IN_ALL)
+            .ok_or(Unavailable::Overloaded)
+    }
+}

@@ -1,0 +1,90 @@
+//! Pays the seller and the fee together.
+
+use abi_core::digest;
+use abi_x402::settlement::Standing;
+
+use super::{Router, fingerprint, leg, purpose};
+use crate::{
+    Error,
+    intent::{Claim, Leg, Mode},
+    report::IntentState,
+    request::Purchase,
+};
+
+impl Router {
+    /// Settles both legs of an intent. It has succeeded exactly when the seller is paid.
+    ///
+    /// A request with the same `idempotency_key` and payment gets the first one's outcome. Dropping the
+    /// future is safe.
+    pub async fn purchase(
+        &self,
+        sent: &Purchase,
+        idempotency_key: Option<&[u8]>,
+    ) -> Result<IntentState, Error> {
+        let (intent, legs) = (self.intent(&sent.intent_id).await?, &sent.payment.legs);
+        let signed = [(Leg::Seller, "seller"), (Leg::Fee, "fee")]
+            .map(|(which, name)| leg(&intent, which, legs.get(name)));
+
+        // A key is its payer's own, so that nobody else can use it up.
+        let payer = legs
+            .values()
+            .find_map(|it| it.authorization.as_ref()?.from.parse::<abi_core::Account>().ok());
+        let key = idempotency_key
+            .filter(|key| !key.is_empty())
+            .zip(payer)
+            .map(|(key, payer)| digest([payer.as_bytes(), key]));
+        let request = if let [Ok(seller), Ok(fee)] = &signed {
+            Some(fingerprint(&[seller, fee]))
+        } else {
+            None
+        };
+        let earlier = match key {
+            Some(key) => self.0.store().intent_with_key(key).await?.and_then(|it| it.claim),
+            None => None,
+        };
+        if earlier.as_ref().is_some_and(|it| Some(it.request) != request) {
+            return Err(Error::IdempotencyConflict);
+        }
+        let is_replay = earlier.is_some();
+        let is_paid = match &intent.claim {
+            Some(first) if first.mode != Mode::Purchase => return Err(Error::IntentUsed),
+            Some(_) => self.legs(&intent).await?[0].as_ref().is_some_and(|it| it.booked),
+            None if self.0.now() >= intent.expires_at => return Err(Error::QuoteExpired),
+            None => false,
+        };
+        if is_paid && !is_replay {
+            return Err(Error::AlreadyPaid);
+        }
+
+        let [seller, fee] = signed;
+        let (seller, fee) = (seller?, fee?);
+        if seller.from != fee.from {
+            return Err(Error::InvalidPayment("one payer must sign both legs".into()));
+        }
+        let claim = Claim {
+            mode: Mode::Purchase,
+            payer: seller.from,
+            key,
+            request: fingerprint(&[&seller, &fee]),
+        };
+        let gate = async {
+            self.still_offered(&intent).await?;
+            self.claim(intent.clone(), &claim).await.map(drop)
+        };
+        let settlement =
+            self.0.0.settler.settle_pair([&seller, &fee], &purpose(&intent), gate).await?;
+        match Standing::from(&settlement) {
+            Standing::Pending => Err(Error::SettlementPending),
+            Standing::Unpaid(reason) => Err(Error::SettlementFailed(reason)),
+            Standing::Paid(_) | Standing::Final(_) => {
+                let intent = crate::intent::Intent { claim: Some(claim), ..intent };
+                // The seller is paid, so a failed read must not say otherwise.
+                let fee = self.0.0.settler.find(&fee.network, fee.id()).await.ok().flatten();
+                Ok(IntentState {
+                    idempotent_replay: is_replay,
+                    ..self.state(&intent, &[Some(settlement), fee, None])
+                })
+            }
+        }
+    }
+}

@@ -1,0 +1,210 @@
+//! The catalog: listing, finding and buying.
+
+use abi_catalog::{
+    Split,
+    report::{
+        IntentState, MarketStats, Provider, ResourceDetail, ResourcePage, RouteQuote, Routed,
+        Score, Verified,
+    },
+    request::{Call, Purchase, SplitPayment, Submission, Wanted},
+};
+use abi_core::{Address, Amount, Asset, B256};
+use abi_x402::wire::{IDEMPOTENCY_KEY, parse_network};
+use bytes::Bytes;
+use http::{Method, Response, StatusCode};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{Client, Error, Wallet, market::Market, offer::Challenge, read, to_raw};
+
+/// One server's catalog and router, as one provider or as nobody. Get it from [`Client::catalog`].
+#[derive(Clone)]
+pub struct Catalog(Market);
+
+impl Client {
+    /// Its catalog. Only editing a listing needs an `anmk_` key.
+    pub fn catalog(&self, key: Option<&str>) -> Catalog {
+        Catalog(Market::new(self, key))
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Leg {
+    pay_to: Address,
+    amount: Amount,
+    nonce: B256,
+}
+
+/// What a quote asks to be signed, if its fee is the usual one and its total the one that it shows.
+struct Terms {
+    asset: Asset,
+    seller: Leg,
+    fee: Leg,
+}
+
+impl Terms {
+    fn of(quote: &RouteQuote) -> Result<Self, Error> {
+        let asked = &quote.payment_requirements;
+        let read = || {
+            let leg =
+                |name: &str| Leg::deserialize(asked.extra.as_ref()?.get("legs")?.get(name)?).ok();
+            let asset = Asset {
+                network: parse_network(&asked.network),
+                address: asked.asset.parse().ok()?,
+                name: asked.extra_text("name")?.into(),
+                version: asked.extra_text("version")?.into(),
+                decimals: 0,
+            };
+            let (seller, fee) = (leg("seller")?, leg("fee")?);
+            let split = Split::of(seller.amount);
+            let is_sound = split.fee == fee.amount
+                && quote.pricing.total_price_atomic.parse() == Ok(split.total);
+            is_sound.then_some(Self { asset, seller, fee })
+        };
+        read().ok_or_else(|| {
+            Error::Malformed("the quote's legs are not its price and half a percent".into())
+        })
+    }
+}
+
+#[allow(missing_docs, reason = "each is named after its route")]
+impl Catalog {
+    /// Lists resources or, with a capability, searches them.
+    pub async fn resources(&self, wanted: &Wanted) -> Result<ResourcePage, Error> {
+        self.0.get(&["resources"], wanted).await
+    }
+
+    pub async fn resource(&self, id: &str) -> Result<ResourceDetail, Error> {
+        self.0.get(&["resources", id], &()).await
+    }
+
+    pub async fn score(&self, id: &str) -> Result<Score, Error> {
+        self.0.get(&["resources", id, "score"], &()).await
+    }
+
+    pub async fn provider(&self, id: &str) -> Result<Provider, Error> {
+        self.0.get(&["providers", id], &()).await
+    }
+
+    pub async fn stats(&self) -> Result<MarketStats, Error> {
+        self.0.get(&["stats"], &()).await
+    }
+
+    /// Lists an endpoint. Without a key, the answer has that of a new provider: keep it.
+    pub async fn submit(&self, submission: &Submission) -> Result<ResourceDetail, Error> {
+        self.0.send(Method::POST, &["resources"], submission).await
+    }
+
+    pub async fn edit(&self, id: &str, changes: &Submission) -> Result<ResourceDetail, Error> {
+        self.0.send(Method::PATCH, &["resources", id], changes).await
+    }
+
+    pub async fn delist(&self, id: &str) -> Result<(), Error> {
+        let response = self
+            .0
+            .client
+            .transport
+            .send(self.0.request(Method::DELETE, &["resources", id], &json!({}))?)
+            .await?;
+        if response.status().is_success() { Ok(()) } else { Err(Error::refused(&response)) }
+    }
+
+    /// Verifies that origin, or else those of the provider's listings.
+    pub async fn verify(&self, provider: &str, origin: Option<&str>) -> Result<Verified, Error> {
+        self.0
+            .send(Method::POST, &["providers", provider, "verify"], &json!({ "origin": origin }))
+            .await
+    }
+
+    /// Replaces the key. The answer has the new one.
+    pub async fn rotate_key(&self) -> Result<Provider, Error> {
+        self.0.send(Method::POST, &["providers", "me", "rotate-key"], &json!({})).await
+    }
+
+    pub async fn quote(&self, wanted: &Wanted) -> Result<RouteQuote, Error> {
+        self.0.send(Method::POST, &["route", "quote"], wanted).await
+    }
+
+    pub async fn intent(&self, id: &str) -> Result<IntentState, Error> {
+        self.0.get(&["purchase", id], &()).await
+    }
+
+    /// Sends a call as it is, such as one to a free resource.
+    pub async fn execute(&self, call: &Call) -> Result<Routed, Error> {
+        self.0.send(Method::POST, &["route", "execute"], call).await
+    }
+
+    /// Calls a quote's resource: it pays the fee, and then the seller's own challenge. Their sum must be
+    /// within the wallet's limits. Quote with `executable_only`.
+    ///
+    /// Each call signs a new payment to the seller, so after [`Error::Unresolved`] look at the chain first.
+    pub async fn buy(
+        &self,
+        wallet: &Wallet,
+        quote: &RouteQuote,
+        body: &impl Serialize,
+    ) -> Result<Routed, Error> {
+        #[derive(Deserialize)]
+        struct Unpaid {
+            seller_challenge: Challenge,
+        }
+        let Terms { asset, seller, fee } = Terms::of(quote)?;
+        wallet.draw(&asset, seller.amount.saturating_add(fee.amount))?;
+        let mut call = Call {
+            intent_id: Some(quote.intent_id.clone()),
+            fee_payment: Some(wallet.authorize(&asset, fee.pay_to, fee.amount, fee.nonce).await?),
+            body: Some(to_raw(body)?),
+            // With it, a seller can give a lost answer again to this buyer alone.
+            headers: Some(
+                [(IDEMPOTENCY_KEY.to_string(), B256::from(rand::random::<[u8; 32]>()).to_string())]
+                    .into(),
+            ),
+            ..Call::default()
+        };
+        let response = self.insist(wallet, &["route", "execute"], &call).await?;
+        let unpaid = abi_core::json::parse::<Unpaid>(response.body())
+            .ok()
+            .filter(|_| response.status() == StatusCode::PAYMENT_REQUIRED);
+        let Some(Unpaid { seller_challenge }) = unpaid else { return read(&response) };
+        call.seller_payment =
+            Some(wallet.answer(&seller_challenge, &asset, seller.pay_to, seller.amount).await?);
+        read(&self.insist(wallet, &["route", "execute"], &call).await?)
+    }
+
+    /// Pays a quote's seller and fee, and calls nothing. It serves only a seller who looks the intent up.
+    pub async fn purchase(
+        &self,
+        wallet: &Wallet,
+        quote: &RouteQuote,
+    ) -> Result<IntentState, Error> {
+        let (Terms { asset, seller, fee }, mut payment) =
+            (Terms::of(quote)?, SplitPayment::default());
+        wallet.draw(&asset, seller.amount.saturating_add(fee.amount))?;
+        for (name, Leg { pay_to, amount, nonce }) in [("seller", seller), ("fee", fee)] {
+            payment
+                .legs
+                .insert(name.into(), wallet.authorize(&asset, pay_to, amount, nonce).await?);
+        }
+        read(
+            &self
+                .insist(
+                    wallet,
+                    &["purchase"],
+                    &Purchase { intent_id: quote.intent_id.clone(), payment },
+                )
+                .await?,
+        )
+    }
+
+    async fn insist(
+        &self,
+        wallet: &Wallet,
+        path: &[&str],
+        body: &impl Serialize,
+    ) -> Result<Response<Bytes>, Error> {
+        let mut exchange = self.0.request(Method::POST, path, body)?;
+        exchange.request.headers_mut().insert(IDEMPOTENCY_KEY, rand::random::<u64>().into());
+        wallet.insist(&exchange).await
+    }
+}

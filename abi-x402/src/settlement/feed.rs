@@ -1,0 +1,57 @@
+//! The loops of a product that learns of its settlements from the feed.
+
+use std::{fmt::Display, time::Duration};
+
+use abi_core::StoreError;
+use futures_util::future::BoxFuture;
+
+use super::{Settlement, Settler};
+
+const PAGE: usize = 1024;
+/// The replica that settles a transfer hears of it at once. The others look this often, in case that one dies.
+const POLL: Duration = Duration::from_secs(2);
+
+impl Settler {
+    /// Hands `handle` each settlement with that kind of purpose whenever it has had an outcome, as it
+    /// is by then. One may come again, after a failure or to another replica. It never completes.
+    pub async fn follow<'a, E: Display + From<StoreError>>(
+        &self,
+        kind: &str,
+        handle: impl Fn(Vec<Settlement>) -> BoxFuture<'a, Result<(), E>>,
+    ) {
+        loop {
+            let news = self.news.notified();
+            let reading = async {
+                let page = self.store().feed(kind, PAGE).await?;
+                let Some(&(position, _)) = page.last() else { return Ok(false) };
+                let (is_full, mut ours) =
+                    (page.len() == PAGE, Vec::from_iter(page.into_iter().map(|entry| entry.1)));
+                ours.retain(|it| *it.purpose.kind == *kind);
+                handle(ours).await?;
+                self.store().acknowledge(kind, position).await?;
+                Ok::<_, E>(is_full)
+            };
+            if !reading.await.unwrap_or_else(warn) {
+                self.clock().timeout(POLL, news).await;
+            }
+        }
+    }
+
+    /// Runs `round` for ever, with a pause after each that fails or says that no more is waiting.
+    pub async fn repeat<'a, E: Display>(
+        &self,
+        pause: Duration,
+        round: impl Fn() -> BoxFuture<'a, Result<bool, E>>,
+    ) {
+        loop {
+            if !round().await.unwrap_or_else(warn) {
+                self.clock().sleep(pause).await;
+            }
+        }
+    }
+}
+
+fn warn(error: impl Display) -> bool {
+    tracing::warn!(%error, "a background step failed, and will be tried again");
+    false
+}
