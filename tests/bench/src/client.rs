@@ -17,6 +17,8 @@ pub(crate) enum Operation {
     Settle,
     /// A buyer's paid call, whose payment is a header.
     Call,
+    /// Both legs of a quote.
+    Purchase,
 }
 
 impl Operation {
@@ -25,6 +27,7 @@ impl Operation {
             Self::Verify => br#""isValid":true"#,
             Self::Settle => br#""success":true"#,
             Self::Call => br#""output":"#,
+            Self::Purchase => br#""status":"settled""#,
         }
     }
 }
@@ -35,6 +38,7 @@ impl fmt::Display for Operation {
             Self::Verify => "verify",
             Self::Settle => "settle",
             Self::Call => "call",
+            Self::Purchase => "purchase",
         })
     }
 }
@@ -64,7 +68,7 @@ impl Client {
         let Route { address, prefix, operation } = route;
         let mut stream = open(address).await?;
         let mut reply = Message::new();
-        let free = if operation == Operation::Call {
+        let free = if matches!(operation, Operation::Call | Operation::Purchase) {
             "/health".into()
         } else {
             format!("{prefix}/supported")

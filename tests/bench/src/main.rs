@@ -4,6 +4,7 @@
 
 mod accounts;
 mod agents;
+mod catalog;
 mod chain;
 mod client;
 mod gateway;
@@ -12,6 +13,7 @@ mod load;
 mod options;
 mod paths;
 mod payments;
+mod peer;
 mod phases;
 mod process;
 mod proxy;
@@ -64,6 +66,9 @@ async fn benchmark(paths: Paths, options: &Options) -> Result<()> {
         Suite::Gateway => gateway::run(&paths, options).await,
         Suite::Jobs => jobs::whole::run(paths, options).await,
         Suite::Board => jobs::board::run(&paths, options).await,
+        Suite::Catalog => catalog::growth::run(&paths, options).await,
+        Suite::Scanner => catalog::scanner::run(&paths, options).await,
+        Suite::Purchases => catalog::purchases::run(paths, options).await,
         Suite::Ask => agents::ask::run(&paths, options.turns.into()).await,
     }
 }

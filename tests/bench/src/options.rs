@@ -15,7 +15,7 @@ pub(crate) struct Options {
     /// How often each figure is measured, of which the median is given. The facilitator's always take 3.
     #[arg(long, default_value_t = 3, value_parser = value_parser!(u8).range(1..))]
     pub(crate) turns: u8,
-    /// Measure reads or jobs on PostgreSQL, and not on SQLite.
+    /// Measure reads, jobs, catalog, scanner or purchases on PostgreSQL, and not on SQLite.
     #[arg(long)]
     pub(crate) postgres: bool,
     /// Measure only the read routes that contain this.
@@ -74,4 +74,10 @@ pub(crate) enum Suite {
     Jobs,
     /// The job board, as history grows.
     Board,
+    /// Search, list and quote, as the catalog grows.
+    Catalog,
+    /// One scan of every endpoint, and reads meanwhile.
+    Scanner,
+    /// Two-leg purchases, beside the other facilitators' bare settlements.
+    Purchases,
 }

@@ -3,13 +3,13 @@
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use abi_devnet::{Setup, TokenSpec};
-use alloy_primitives::{Address, U256, hex, keccak256};
-use alloy_sol_types::{SolStruct, eip712_domain, sol};
+use alloy_primitives::{Address, B256, U256, hex, keccak256};
+use alloy_sol_types::{Eip712Domain, SolStruct, eip712_domain, sol};
 use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use crate::accounts;
+use crate::accounts::{self, Account};
 
 /// The price of every payment, in atomic units.
 pub(crate) const AMOUNT: u64 = 1000;
@@ -39,43 +39,32 @@ pub(crate) fn sign_headers(count: usize, recipient: Address) -> Result<Vec<Strin
     sign_as(count, recipient, 300, |payment| BASE64_STANDARD.encode(payment.to_string()))
 }
 
+/// An offer of USDG, as a seller's 402 has it.
+pub(crate) fn requirements(recipient: Address, amount: u64, timeout: u64) -> Value {
+    let token = TokenSpec::usdg();
+    json!({
+        "scheme": "exact",
+        "network": format!("eip155:{}", Setup::usdg().chain_id()),
+        "amount": amount.to_string(),
+        "asset": token.address.to_string(),
+        "payTo": recipient.to_string(),
+        "maxTimeoutSeconds": timeout,
+        "extra": { "name": token.name, "version": token.version },
+    })
+}
+
 fn sign_as(
     count: usize,
     recipient: Address,
     timeout: u64,
     render: fn(Value) -> String,
 ) -> Result<Vec<String>> {
-    let (chain_id, token) = (Setup::usdg().chain_id(), TokenSpec::usdg());
-    let payers = accounts::payers();
-    let domain = eip712_domain! {
-        name: token.name.clone(),
-        version: token.version.clone(),
-        chain_id: chain_id,
-        verifying_contract: token.address,
-    };
-    let valid_before = SystemTime::now().duration_since(UNIX_EPOCH)?.as_secs() + LIFETIME_SECONDS;
-    let requirements = json!({
-        "scheme": "exact",
-        "network": format!("eip155:{chain_id}"),
-        "amount": AMOUNT.to_string(),
-        "asset": token.address.to_string(),
-        "payTo": recipient.to_string(),
-        "maxTimeoutSeconds": timeout,
-        "extra": { "name": token.name, "version": token.version },
-    });
-
+    let (signer, payers) = (Signer::new()?, accounts::payers());
+    let requirements = requirements(recipient, AMOUNT, timeout);
     let turns = payers.iter().cycle().take(count).enumerate();
     let bodies = turns.map(|(index, payer)| {
-        let transfer = TransferWithAuthorization {
-            from: payer.address,
-            to: recipient,
-            value: U256::from(AMOUNT),
-            validAfter: U256::ZERO,
-            validBefore: U256::from(valid_before),
-            // Real nonces are random: a counter would be cheaper in gas and kinder to an index.
-            nonce: keccak256(index.to_be_bytes()),
-        };
-        let signature = abi_devnet::sign(payer.key, transfer.eip712_signing_hash(&domain))?;
+        // Real nonces are random: a counter would be cheaper in gas and kinder to an index.
+        let nonce = keccak256(index.to_be_bytes());
         let payment = json!({
             "x402Version": 2,
             "resource": {
@@ -84,19 +73,59 @@ fn sign_as(
                 "mimeType": "application/json",
             },
             "accepted": requirements,
-            "payload": {
-                "signature": hex::encode_prefixed(signature.as_bytes()),
-                "authorization": {
-                    "from": transfer.from.to_string(),
-                    "to": transfer.to.to_string(),
-                    "value": transfer.value.to_string(),
-                    "validAfter": transfer.validAfter.to_string(),
-                    "validBefore": transfer.validBefore.to_string(),
-                    "nonce": transfer.nonce,
-                },
-            },
+            "payload": signer.payload(payer, recipient, AMOUNT, nonce)?,
         });
         Ok(render(payment))
     });
     bodies.collect()
+}
+
+/// Signs transfers of USDG.
+pub(crate) struct Signer {
+    domain: Eip712Domain,
+    valid_before: u64,
+}
+
+impl Signer {
+    pub(crate) fn new() -> Result<Self> {
+        let token = TokenSpec::usdg();
+        let domain = eip712_domain! {
+            name: token.name,
+            version: token.version,
+            chain_id: Setup::usdg().chain_id(),
+            verifying_contract: token.address,
+        };
+        let now = SystemTime::now().duration_since(UNIX_EPOCH)?.as_secs();
+        Ok(Self { domain, valid_before: now + LIFETIME_SECONDS })
+    }
+
+    /// The payload of the `exact` scheme.
+    pub(crate) fn payload(
+        &self,
+        payer: &Account,
+        to: Address,
+        amount: u64,
+        nonce: B256,
+    ) -> Result<Value> {
+        let transfer = TransferWithAuthorization {
+            from: payer.address,
+            to,
+            value: U256::from(amount),
+            validAfter: U256::ZERO,
+            validBefore: U256::from(self.valid_before),
+            nonce,
+        };
+        let signature = abi_devnet::sign(payer.key, transfer.eip712_signing_hash(&self.domain))?;
+        Ok(json!({
+            "signature": hex::encode_prefixed(signature.as_bytes()),
+            "authorization": {
+                "from": transfer.from.to_string(),
+                "to": transfer.to.to_string(),
+                "value": transfer.value.to_string(),
+                "validAfter": transfer.validAfter.to_string(),
+                "validBefore": transfer.validBefore.to_string(),
+                "nonce": transfer.nonce,
+            },
+        }))
+    }
 }

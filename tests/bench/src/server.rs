@@ -3,6 +3,7 @@
 use std::{fmt, net::SocketAddr, path::Path, process::Command};
 
 use abi_devnet::{Setup, TokenSpec};
+use alloy_primitives::{hex, keccak256};
 use clap::ValueEnum;
 
 use crate::{accounts, paths::Paths};
@@ -52,8 +53,7 @@ impl Server {
                 command.args(["serve", "--listen", &listen, "--db"]);
                 match self {
                     Self::AbiPostgres => {
-                        let schema = format!("bench_{}", rand::random::<u64>());
-                        command.arg(&paths.postgres).args(["--db-schema", &schema])
+                        command.arg(&paths.postgres).args(["--db-schema", &schema(data)])
                     }
                     _ => command.arg(data.join("abi.db")),
                 };
@@ -70,6 +70,11 @@ impl Server {
         command.env("NO_PROXY", "127.0.0.1").env("no_proxy", "127.0.0.1");
         command
     }
+}
+
+/// Named after the server's directory, so that a suite can fill it before the server starts.
+pub(crate) fn schema(data: &Path) -> String {
+    format!("bench_{}", hex::encode(&keccak256(data.as_os_str().as_encoded_bytes())[..8]))
 }
 
 impl fmt::Display for Server {

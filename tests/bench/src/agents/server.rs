@@ -10,6 +10,7 @@ use std::{
 
 use abi_devnet::protocol::Protocol;
 use anyhow::{Result, ensure};
+use futures_util::future::try_join_all;
 use serde_json::Value;
 use tempfile::TempDir;
 use tokio::{io::AsyncWriteExt, net::TcpStream, time::sleep};
@@ -17,6 +18,7 @@ use tokio::{io::AsyncWriteExt, net::TcpStream, time::sleep};
 use crate::{paths::Paths, process::Process, wire::Message};
 
 const BACKFILL_LIMIT: Duration = Duration::from_secs(900);
+const READERS: u32 = 32;
 
 pub(super) struct Indexer {
     pub(super) process: Process,
@@ -90,7 +92,7 @@ impl Reader {
         self.ask(path, format!("GET {path} HTTP/1.1\r\nhost: abi\r\n\r\n")).await
     }
 
-    pub(super) async fn post(&mut self, path: &str, body: &str) -> Result<&[u8]> {
+    pub(crate) async fn post(&mut self, path: &str, body: &str) -> Result<&[u8]> {
         self.post_as("", path, body).await
     }
 
@@ -111,4 +113,23 @@ impl Reader {
     pub(crate) async fn json(&mut self, path: &str) -> Result<Value> {
         Ok(serde_json::from_slice(self.get(path).await?)?)
     }
+}
+
+/// Answers a second, from many readers. `ask` is given a number, by which to vary its request.
+pub(crate) async fn rate(
+    address: SocketAddr,
+    duration: Duration,
+    ask: impl AsyncFn(&mut Reader, usize) -> Result<()>,
+) -> Result<f64> {
+    let began = Instant::now();
+    let client = async |first| {
+        let (mut reader, mut answers) = (Reader::connect(address).await?, 0u32);
+        while began.elapsed() < duration {
+            ask(&mut reader, (first + answers * READERS) as usize).await?;
+            answers += 1;
+        }
+        anyhow::Ok(answers)
+    };
+    let answers: u32 = try_join_all((0..READERS).map(client)).await?.iter().sum();
+    Ok(f64::from(answers) / began.elapsed().as_secs_f64())
 }

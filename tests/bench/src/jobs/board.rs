@@ -1,9 +1,6 @@
 //! Reading the board, with few finished jobs behind it and with many.
 
-use std::{
-    path::Path,
-    time::{Duration, Instant},
-};
+use std::{path::Path, time::Duration};
 
 use abi_core::{Asset, B256, Clock, Commit, Network, ProofId, Timestamp, members::MemberId};
 use abi_devnet::{Setup, TokenSpec};
@@ -14,12 +11,16 @@ use abi_escrow::{
 };
 use abi_http::SystemClock;
 use anyhow::{Result, ensure};
-use futures_util::{StreamExt, TryStreamExt, future::try_join_all, stream};
+use futures_util::{StreamExt, TryStreamExt, stream};
 use tempfile::TempDir;
 
 use crate::{
     accounts,
-    agents::{median, server::Reader, verdict},
+    agents::{
+        median,
+        server::{Reader, rate},
+        verdict,
+    },
     chain::Chain,
     options::Options,
     paths::Paths,
@@ -29,7 +30,6 @@ use crate::{
 const HISTORIES: [u64; 2] = [10_000, 1_000_000];
 /// Spread evenly among the finished ones, so that they share no pages.
 const OPEN: u64 = 1_000;
-const CLIENTS: usize = 32;
 const TARGET: f64 = 2.0;
 const ROUTES: [&str; 5] = [
     "jobs",
@@ -121,20 +121,6 @@ async fn fill(database: &Path, finished: u64) -> Result<()> {
     writes.buffer_unordered(1024).try_collect().await
 }
 
-async fn rate(address: std::net::SocketAddr, route: &str, duration: Duration) -> Result<f64> {
-    let (path, began) = (format!("/api/v1/{route}"), Instant::now());
-    let client = async |_| {
-        let (mut reader, mut answers) = (Reader::connect(address).await?, 0u32);
-        while began.elapsed() < duration {
-            reader.get(&path).await?;
-            answers += 1;
-        }
-        anyhow::Ok(answers)
-    };
-    let answers: u32 = try_join_all((0..CLIENTS).map(client)).await?.iter().sum();
-    Ok(f64::from(answers) / began.elapsed().as_secs_f64())
-}
-
 pub(crate) async fn run(paths: &Paths, options: &Options) -> Result<()> {
     let (chain, mut servers) = (Chain::start(paths).await?, Vec::new());
     for finished in HISTORIES {
@@ -151,10 +137,12 @@ pub(crate) async fn run(paths: &Paths, options: &Options) -> Result<()> {
         HISTORIES[0], HISTORIES[1]
     );
     for route in ROUTES {
+        let path = format!("/api/v1/{route}");
+        let ask = async |reader: &mut Reader, _| reader.get(&path).await.map(drop);
         let mut rates = [Vec::new(), Vec::new()];
         for _ in 0..options.turns {
             for ((server, _), rates) in servers.iter().zip(&mut rates) {
-                rates.push(rate(server.address, route, options.duration() / 2).await?);
+                rates.push(rate(server.address, options.duration() / 2, &ask).await?);
             }
         }
         let [few, many] = rates.map(median);

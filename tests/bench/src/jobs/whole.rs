@@ -4,6 +4,7 @@ use std::{
     cell::{Cell, RefCell},
     collections::VecDeque,
     net::SocketAddr,
+    rc::Rc,
     time::{Duration, Instant},
 };
 
@@ -16,17 +17,15 @@ use tokio::time::{sleep, timeout};
 
 use crate::{
     accounts::{self, PAYERS},
-    agents::{median, server::Reader, verdict},
+    agents::server::Reader,
     chain::{BLOCK_TIME, Chain},
-    client::Operation,
     load::Supply,
     options::Options,
     paths::Paths,
     payments::{self, AMOUNT},
-    phases::{MOST_SETTLES_A_SECOND, WARM_UP, warm_rig},
+    peer,
     process::cpu_time,
     proxy::Proxy,
-    rig::Fixture,
     server::Server,
 };
 
@@ -158,39 +157,10 @@ async fn trial(paths: &Paths, server: Server, supply: &Supply, clients: u16) -> 
 }
 
 pub(crate) async fn run(paths: Paths, options: &Options) -> Result<()> {
-    let supplied = |time: Duration| time.as_secs() as usize * MOST_SETTLES_A_SECOND as usize;
-    let deposits =
-        payments::sign_headers(supplied(POSTING), accounts::named("escrow").address)?.into();
-    let fixture =
-        Fixture { paths, payments: payments::sign(supplied(WARM_UP + options.duration()))?.into() };
-    let settle = async |server, clients| {
-        let mut rig = warm_rig(&fixture, server, Operation::Settle, clients).await?;
-        let rate = rig.run(Operation::Settle, clients, options.duration()).await?.tally.rate();
-        eprintln!("{server} at {clients} clients: {rate:.0} settlements/s");
-        anyhow::Ok(rate)
+    let deposits: Rc<[String]> =
+        payments::sign_headers(peer::supplied(POSTING), accounts::named("escrow").address)?.into();
+    let trial = async |paths: &Paths, server, clients| {
+        trial(paths, server, &Supply::new(Rc::clone(&deposits)), clients).await
     };
-    let mut best = (0.0, Server::X402Rs, 1);
-    for &server in options.only.iter().filter(|it| matches!(it, Server::Official | Server::X402Rs))
-    {
-        for &clients in &options.clients {
-            let rate = settle(server, clients).await?;
-            best = if rate > best.0 { (rate, server, clients) } else { best };
-        }
-    }
-    let (ours, clients) = (options.abi(), options.clients.iter().copied().max().unwrap_or(1));
-    let (mut peers, mut jobs) = (Vec::new(), Vec::new());
-    for _ in 0..options.turns {
-        peers.push(settle(best.1, best.2).await?);
-        jobs.push(
-            trial(&fixture.paths, ours, &Supply::new(std::rc::Rc::clone(&deposits)), clients)
-                .await?,
-        );
-    }
-    let (peer, jobs) = (median(peers), median(jobs));
-    println!(
-        "| | a second |\n|---|---|\n| {}: bare settlements | {peer:.0} |\n| {ours}: whole jobs | {jobs:.0} |",
-        best.1
-    );
-    println!("\n{:.2}×; 1× is {}.", jobs / peer, verdict(jobs >= peer));
-    Ok(())
+    peer::compare(paths, options, "whole jobs", 1.0, trial).await
 }
