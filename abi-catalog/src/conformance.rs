@@ -41,6 +41,7 @@ pub async fn run(store: &dyn Store) {
 
 fn new_listing(number: u8, name: &str, description: &str) -> Edit {
     let listing = Listing {
+        template: None,
         id: ResourceId([number; 16].into()),
         version: 1,
         provider: Some(MemberId([number / 10; 16].into())),
@@ -207,6 +208,7 @@ async fn quoted(store: &dyn Store, expires_at: u64) -> Intent {
         due_at: None,
         busy_until: None,
         delivered: None,
+        is_void: false,
     };
     assert_eq!(store.put_intent(&intent, &[]).await, Ok(Commit::Applied));
     assert_eq!(store.put_intent(&intent, &[]).await, Ok(Commit::Conflict));

@@ -36,9 +36,13 @@ pub enum Error {
     DuplicateResource(ResourceId),
     #[error("the catalog is full; ask its operator")]
     CatalogFull,
-    #[error("the resource has been disabled or removed")]
+    #[error(
+        "the resource is disabled or removed, or has never worked; a fee that bought nothing goes back"
+    )]
     ResourceUnavailable,
-    #[error("the seller's price or recipient is not the quote's; get a new quote")]
+    #[error(
+        "the seller's price or recipient is not the quote's; get a new quote. A fee that bought nothing goes back"
+    )]
     QuoteMismatch,
     #[error("the quote has expired; get a new one")]
     QuoteExpired,
@@ -54,7 +58,9 @@ pub enum Error {
     ExecutionInProgress,
     #[error("this Idempotency-Key was used with another body")]
     IdempotencyConflict,
-    #[error("a nonce of this payment has been used; get a new quote")]
+    #[error(
+        "a nonce of this payment has been used on the chain; see whom it paid before you buy again"
+    )]
     ProofConsumed,
     #[error("the payment did not verify: {0}")]
     InvalidPayment(String),
@@ -66,7 +72,9 @@ pub enum Error {
     UnsafeEndpoint,
     #[error("the seller's answer is over {0} bytes")]
     ResponseTooLarge(usize),
-    #[error("the seller did not answer; a fee that is paid stays good, so try again")]
+    #[error(
+        "the seller did not answer; a fee that is paid stays good. Repeat this very request, since its seller_payment may have been settled"
+    )]
     UpstreamUnreachable,
     #[error(transparent)]
     Unavailable(#[from] Unavailable),

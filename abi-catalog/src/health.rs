@@ -142,6 +142,24 @@ pub(crate) struct Observation {
     pub(crate) terms: Option<(Live, Value)>,
 }
 
+impl History {
+    fn add(&mut self, scan: &Scan, now: Timestamp) {
+        let today = now.seconds() - now.seconds() % DAY_SECONDS;
+        self.scans.push_front(scan.clone());
+        self.scans.truncate(KEPT_SCANS);
+        let (scans, ok_scans) = self
+            .days
+            .pop_front_if(|it| it.day >= today)
+            .map_or((0, 0), |it| (it.scans, it.ok_scans));
+        self.days.push_front(Day {
+            day: today,
+            scans: scans + 1,
+            ok_scans: ok_scans + u32::from(scan.outcome == Outcome::Ok),
+        });
+        self.days.retain(|it| it.day + KEPT_DAYS * DAY_SECONDS > today);
+    }
+}
+
 impl Health {
     pub(crate) fn record(
         &mut self,
@@ -150,20 +168,13 @@ impl Health {
         interval: Duration,
         now: Timestamp,
     ) {
-        let (outcome, today) = (seen.scan.outcome, now.seconds() - now.seconds() % DAY_SECONDS);
-        let is_ok = outcome == Outcome::Ok;
-        history.scans.push_front(seen.scan.clone());
-        history.scans.truncate(KEPT_SCANS);
-        let (scans, ok_scans) = history
-            .days
-            .pop_front_if(|it| it.day >= today)
-            .map_or((0, 0), |it| (it.scans, it.ok_scans));
-        history.days.push_front(Day {
-            day: today,
-            scans: scans + 1,
-            ok_scans: ok_scans + u32::from(is_ok),
-        });
-        history.days.retain(|it| it.day + KEPT_DAYS * DAY_SECONDS > today);
+        let (outcome, is_ok) = (seen.scan.outcome, seen.scan.outcome == Outcome::Ok);
+        // Scans that an edit or a buyer brings about add no observation, or a score could be made to order.
+        let due = history.scans.front().map(|last| last.at + interval.as_secs());
+        let early = due.filter(|due| seen.scan.at < *due).map(Timestamp::from_seconds);
+        if early.is_none() {
+            history.add(&seen.scan, now);
+        }
         if outcome != Outcome::Down {
             (self.live, history.challenge) = seen.terms.clone().unzip();
         }
@@ -171,7 +182,7 @@ impl Health {
         let worked = || history.scans.iter().filter(|it| it.outcome == Outcome::Ok);
         let mut latencies: Vec<_> = worked().filter_map(|it| it.latency_ms).collect();
         latencies.sort_unstable();
-        let failures = if is_ok { 0 } else { self.failures.saturating_add(1) };
+        let failures = if is_ok { 0 } else { self.failures.saturating_add(early.is_none().into()) };
         // An endpoint that keeps failing is asked less often.
         let pause = interval.saturating_mul(failures.saturating_sub(OFFLINE_AFTER - 1).max(1));
         *self = Self {
@@ -189,7 +200,7 @@ impl Health {
                 .challenge
                 .as_ref()
                 .is_some_and(|it| it["extensions"]["bazaar"].is_object()),
-            next_scan_at: now + pause.min(LONGEST_PAUSE.max(interval)),
+            next_scan_at: early.unwrap_or(now + pause.min(LONGEST_PAUSE.max(interval))),
         };
     }
 

@@ -56,6 +56,8 @@ pub struct Intent {
     pub busy_until: Option<Timestamp>,
     /// Set once the seller has delivered: a digest of that request and its key, and how often it has been repeated.
     pub delivered: Option<(Option<B256>, u8)>,
+    /// Whether its call can no longer be made on its terms, so that its fee must go back.
+    pub is_void: bool,
 }
 
 /// The one payment of an intent.
@@ -95,11 +97,12 @@ pub struct Books {
 
 impl Books {
     /// From the settlements of the seller's leg, the fee and the refund.
-    pub fn of(legs: &[Option<Settlement>; 3]) -> Self {
+    pub fn of(legs: &[Option<Settlement>; 3], is_void: bool) -> Self {
         let [seller, fee, refund] = legs.each_ref().map(|leg| leg.as_ref().map(Standing::from));
         let paid = [seller, fee, refund].map(|leg| leg.is_some_and(Standing::is_paid));
         // A refund that has been signed may arrive whatever becomes of the seller's leg.
-        let is_owed = (matches!(seller, Some(Standing::Unpaid(_))) || refund.is_some()) && !paid[2];
+        let is_owed = (is_void || matches!(seller, Some(Standing::Unpaid(_))) || refund.is_some())
+            && !paid[2];
         Self {
             seen: legs.iter().flatten().map(|leg| leg.version).sum(),
             paid,
@@ -138,8 +141,10 @@ impl Intent {
 
     pub(crate) fn totals(&self) -> BTreeMap<String, Total> {
         let (Split { seller, fee, .. }, paid) = (self.split(), self.books.paid);
-        let is_sale =
-            paid[0] || (paid[1] && self.claim.as_ref().is_some_and(|it| it.mode == Mode::Execute));
+        let is_sale = paid[0]
+            || (paid[1]
+                && !self.is_void
+                && self.claim.as_ref().is_some_and(|it| it.mode == Mode::Execute));
         let keys = total_keys(&self.currency).into_iter().chain([sales_key(self.resource)]);
         let entries =
             keys.zip([seller, fee, fee, Amount::ZERO]).zip(paid.into_iter().chain([is_sale]));

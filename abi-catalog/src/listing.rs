@@ -33,6 +33,8 @@ pub struct Listing {
     pub endpoint: String,
     pub method: String,
     pub origin: String,
+    /// A path with parameters, which is shown in place of the endpoint's: that is one buyer's, and only scanned.
+    pub template: Option<String>,
     /// The same for every spelling of the endpoint.
     pub key: B256,
     /// With none, it is free.
@@ -113,6 +115,13 @@ pub enum Category {
 }
 
 impl Listing {
+    /// The URL that anyone may see.
+    pub fn public_url(&self) -> String {
+        self.template
+            .as_ref()
+            .map_or_else(|| self.endpoint.clone(), |path| format!("{}{path}", self.origin))
+    }
+
     /// Whether the endpoint's own 402 last named this payout address.
     pub fn has_live_recipient(&self) -> bool {
         let live = self.health.live.as_ref();
@@ -134,6 +143,7 @@ impl Listing {
         let obstacles = [
             (self.state != State::Listed, "it is disabled"),
             (self.price.is_none(), "it is free; route to it by its id"),
+            (self.template.is_some(), "its path has parameters; call it directly"),
             (self.payout_address.is_none(), "it has no payout_address"),
             (
                 !self.is_verified && !self.has_live_recipient(),

@@ -272,6 +272,7 @@ impl Resource {
             resource_id: listing.id.into(),
             provider_id: listing.provider.map(Into::into).unwrap_or_default(),
             pricing: Pricing::of(listing.price.as_ref()),
+            endpoint: listing.public_url(),
             verified: listing.is_verified,
             purchasable: obstacle.is_none(),
             not_purchasable_because: obstacle.map(Into::into),
@@ -288,7 +289,7 @@ impl Resource {
             description: listing.description,
             category: listing.category,
             tags: listing.tags,
-            endpoint: listing.endpoint,
+
             method: listing.method,
             documentation_url: listing.documentation_url,
             payout_address: listing.payout_address,

@@ -172,10 +172,12 @@ async fn call(catalog: &Catalog, options: &Buy, body: Box<RawValue>) -> Result<(
     let (terms, pricing) = (&quote.payment_requirements, &quote.pricing);
     let wallet =
         currency::wallet(&options.api, &terms.network, &terms.asset, options.asset, most).await?;
-    let routed = catalog
-        .buy(&wallet, &quote, &body)
-        .await
-        .with_context(|| one_line(&format!("intent {}", quote.intent_id)))?;
+    let routed = catalog.buy(&wallet, &quote, &body).await.with_context(|| {
+        one_line(&format!(
+            "intent {} (another `abi buy` is a new purchase, with new payments)",
+            quote.intent_id
+        ))
+    })?;
     let (asset, name) = (pricing.asset.as_deref().unwrap_or_default(), &quote.resource.name);
     Ok((
         routed,
@@ -195,6 +197,15 @@ pub(crate) async fn buy(options: Buy) -> Result<()> {
         let body = serde_json::from_str(body).unwrap_or_else(|_| body.to_owned());
         if routed.delivered { format!("{body}\n\n{}", one_line(&paid)) } else { body }
     })?;
-    ensure!(routed.delivered, "the seller answered {}", routed.response.status);
+    let unused = routed
+        .receipt
+        .as_ref()
+        .map(|it| one_line(&format!("; the fee stays good for intent {}", it.intent_id)));
+    ensure!(
+        routed.delivered,
+        "the seller answered {}{}",
+        routed.response.status,
+        unused.unwrap_or_default()
+    );
     Ok(())
 }

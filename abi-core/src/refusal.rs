@@ -65,7 +65,7 @@ pub enum Refusal {
     #[error("this facilitator does not settle to that payTo; ask its operator to allow it")]
     #[strum(serialize = "pay_to_not_allowed")]
     RecipientNotAllowed,
-    #[error("this service's own escrow cannot be the payer or the recipient")]
+    #[error("this service's own escrow or fee account cannot be the payer or the recipient")]
     #[strum(serialize = "reserved_address")]
     ReservedAddress,
     #[error("the authorization's value must equal the required amount")]

@@ -8,6 +8,7 @@
 mod agents;
 mod audit;
 mod binary;
+mod catalog;
 mod facilitator;
 mod field_reports;
 mod gateway;

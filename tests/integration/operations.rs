@@ -17,7 +17,7 @@ async fn the_openapi_document_lists_each_route_that_answers_and_has_no_loose_ref
         assert!(reply.json.pointer(pointer).is_some(), "{pointer}");
     }
     let routes = rig.get("/").await.json["routes"].clone();
-    assert_eq!(routes.as_array().unwrap().len(), 61);
+    assert_eq!(routes.as_array().unwrap().len(), 80);
     for route in routes.as_array().unwrap().iter().filter_map(Value::as_str) {
         let (method, path) = route.split_once(' ').unwrap();
         let status =
@@ -26,7 +26,8 @@ async fn the_openapi_document_lists_each_route_that_answers_and_has_no_loose_ref
         let described = [status.to_string(), format!("{}XX", status / 100)]
             .map(|it| documented[it].is_object());
         assert!(
-            (status != 404 || path.starts_with("/api/v1/jobs/{id}")) && described.contains(&true),
+            (status != 404 || path.starts_with("/api/v1/") && path.contains("{id}"))
+                && described.contains(&true),
             "{route}: {status}"
         );
     }

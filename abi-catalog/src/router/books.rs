@@ -75,10 +75,11 @@ impl Router {
         old: Intent,
         legs: [Option<Settlement>; 3],
     ) -> Result<Option<IntentId>, StoreError> {
-        let (books, now) = (Books::of(&legs), self.0.now());
+        let (books, now) = (Books::of(&legs, old.is_void), self.0.now());
         let is_final = |leg: &Settlement| Standing::from(leg).is_final();
         // Finality changes nothing in the books, and would cost each purchase one more write.
         let is_idle = books.refund_owed.is_none()
+            && old.due_at.is_none()
             && (books.seen == old.books.seen
                 || legs.iter().flatten().all(is_final)
                     && Books { seen: old.books.seen, ..books.clone() } == old.books);

@@ -18,8 +18,9 @@ use crate::{
     request::Call,
 };
 
-const CALLS_PER_ORIGIN: usize = 64;
-const CALLS_IN_ALL: usize = 512;
+/// The calls at once to one origin, and to all. Free calls leave most places to those who have paid.
+const PAID_PLACES: (usize, usize) = (64, 512);
+const FREE_PLACES: (usize, usize) = (32, 128);
 /// How often a delivered request may be repeated with its key, for a reply that was lost.
 const MAX_REPEATS: u8 = 3;
 const BUSY_MARGIN: Duration = Duration::from_secs(5);
@@ -54,7 +55,15 @@ impl Router {
         if intent.claim.as_ref().is_some_and(|it| it.mode != Mode::Execute) {
             return Err(Error::IntentUsed);
         }
-        let listing = self.callable(intent.resource).await?;
+        if intent.is_void {
+            return Err(Error::QuoteMismatch);
+        }
+        let listing = match self.callable(intent.resource).await {
+            Err(Error::ResourceUnavailable) => {
+                return self.void(intent, Error::ResourceUnavailable).await;
+            }
+            listing => listing?,
+        };
         let outbound = Outbound::new(&listing, call)?;
         let Some(intent) = self.take_fee(intent.clone(), call).await? else {
             return Ok(Execution::FeeRequired(self.requirements(&intent).into()));
@@ -66,6 +75,7 @@ impl Router {
             (self.place(&listing)?, self.0.now() + outbound.timeout + BUSY_MARGIN);
         let begin = |intent: &mut Intent| {
             match &mut intent.delivered {
+                _ if intent.is_void => return Err(Error::QuoteMismatch),
                 _ if intent.busy_until.is_some_and(|until| self.0.now() < until) => {
                     return Err(Error::ExecutionInProgress);
                 }
@@ -98,24 +108,36 @@ impl Router {
             ));
         }
         let currency = self.0.currency(&intent.currency)?;
-        let challenge = match Challenge::read(&answer, currency) {
-            Ok(challenge) => Some(
-                challenge
-                    .narrowed(intent.price, &intent.seller.to_string())
-                    .ok_or(Error::QuoteMismatch)?,
-            ),
-            // A seller whose settling failed gives no challenge.
-            Err(_)
-                if call.seller_payment.is_some()
-                    && !answer.headers().contains_key(abi_x402::wire::PAYMENT_REQUIRED) =>
-            {
-                None
-            }
-            Err(_) => return Err(Error::QuoteMismatch),
-        };
+        let challenge = Challenge::read(&answer, currency);
+        // A seller whose settling failed gives no challenge.
+        let is_refusal = challenge.is_err()
+            && call.seller_payment.is_some()
+            && !answer.headers().contains_key(abi_x402::wire::PAYMENT_REQUIRED);
+        let challenge =
+            challenge.ok().and_then(|it| it.narrowed(intent.price, &intent.seller.to_string()));
+        if challenge.is_none() && !is_refusal {
+            self.0.scan_soon(listing.id).await?;
+            return self.void(intent, Error::QuoteMismatch).await;
+        }
         // A version 1 body would show the offers that were left out.
         let response = if challenge.is_some() { response.without_body() } else { response };
         Ok(Execution::SellerPaymentRequired { challenge, response: response.into() })
+    }
+
+    /// Fails with `cause`, and has the fee sent back if it has bought nothing.
+    async fn void(&self, intent: Intent, cause: Error) -> Result<Execution, Error> {
+        let now = self.0.now();
+        let close = |intent: &mut Intent| {
+            if intent.claim.is_some()
+                && intent.delivered.is_none()
+                && !intent.is_void
+                && intent.busy_until.is_none_or(|until| until <= now)
+            {
+                (intent.is_void, intent.due_at) = (true, Some(now));
+            }
+            Ok(())
+        };
+        self.amend(intent, close).await.and(Err(cause))
     }
 
     /// Returns the intent once its fee is paid, or `None` if no payment came.
@@ -161,6 +183,10 @@ impl Router {
         if listing.price.is_some() || call.seller_payment.is_some() {
             return Err(Error::bad("intent_id", "a call that is paid for needs one; get a quote"));
         }
+        // Or anyone could have any URL called from here.
+        if listing.health.last_ok_at.is_none() {
+            return Err(Error::ResourceUnavailable);
+        }
         let (_place, outbound) = (self.place(&listing)?, Outbound::new(&listing, call)?);
         let (answer, response) = self.forward(outbound).await?;
         let delivered = answer.status().is_success();
@@ -170,10 +196,11 @@ impl Router {
     }
 
     fn place(&self, listing: &Listing) -> Result<Place<'_>, Unavailable> {
+        let (per_origin, in_all) = if listing.price.is_some() { PAID_PLACES } else { FREE_PLACES };
         self.0
             .0
             .calls
-            .take(hash(&listing.origin), CALLS_PER_ORIGIN, CALLS_IN_ALL)
+            .take(hash(&listing.origin), per_origin, in_all)
             .ok_or(Unavailable::Overloaded)
     }
 }

@@ -130,7 +130,10 @@ impl Router {
         let (body, encoding) =
             match (json::parse::<Box<RawValue>>(answer.body()), str::from_utf8(answer.body())) {
                 (Ok(json), _) => (Ok(json), "json"),
-                (_, Ok(text)) => (to_raw_value(text), "text"),
+                // In JSON, a control character takes six bytes.
+                (_, Ok(text)) if text.bytes().all(|it| it >= b' ' || it.is_ascii_whitespace()) => {
+                    (to_raw_value(text), "text")
+                }
                 _ => (to_raw_value(&BASE64_STANDARD.encode(answer.body())), "base64"),
             };
         let response = SellerResponse {

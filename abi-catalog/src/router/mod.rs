@@ -8,7 +8,7 @@ mod quote;
 
 use std::sync::Arc;
 
-use abi_core::{B256, Commit, StoreError, Transfer, digest};
+use abi_core::{B256, Commit, StoreError, Transfer, digest, totals::Tally};
 use abi_x402::{
     settlement::{Purpose, Settlement, Standing},
     wire::ExactPayload,
@@ -80,7 +80,8 @@ impl Router {
                 return Ok(intent);
             }
             next.version += 1;
-            if self.0.store().put_intent(&next, &[]).await? == Commit::Applied {
+            let tallies = Tally::between(intent.totals(), next.totals());
+            if self.0.store().put_intent(&next, &tallies).await? == Commit::Applied {
                 return Ok(next);
             }
             let version = intent.version;
@@ -156,6 +157,7 @@ impl Router {
             None => "quoted",
             Some(Standing::Pending) => "pending",
             Some(Standing::Unpaid(_)) => "failed",
+            Some(_) if intent.is_void => "failed",
             Some(_) if intent.delivered.is_some() => "delivered",
             Some(_) if is_execution => "fee_paid",
             Some(_) => "settled",
@@ -171,7 +173,7 @@ impl Router {
             legs: named
                 .filter_map(|(leg, it)| Some((<&str>::from(leg).into(), it.as_ref()?.into())))
                 .collect(),
-            refund_owed: Books::of(legs).refund_owed.is_some(),
+            refund_owed: Books::of(legs, intent.is_void).refund_owed.is_some(),
             idempotent_replay: false,
         }
     }

@@ -27,8 +27,8 @@ impl Router {
 
         // A key is its payer's own, so that nobody else can use it up.
         let payer = legs
-            .values()
-            .find_map(|it| it.authorization.as_ref()?.from.parse::<abi_core::Account>().ok());
+            .get("seller")
+            .and_then(|it| it.authorization.as_ref()?.from.parse::<abi_core::Account>().ok());
         let key = idempotency_key
             .filter(|key| !key.is_empty())
             .zip(payer)
@@ -72,7 +72,17 @@ impl Router {
             self.claim(intent.clone(), &claim).await.map(drop)
         };
         let settlement =
-            self.0.0.settler.settle_pair([&seller, &fee], &purpose(&intent), gate).await?;
+            match self.0.0.settler.settle_pair([&seller, &fee], &purpose(&intent), gate).await {
+                // Its payer has signed again, and must not be sent for a new quote while the first may arrive.
+                Err(Error::ProofConsumed) => {
+                    return Err(match &*self.lookup(&sent.intent_id).await?.status {
+                        "pending" => Error::SettlementPending,
+                        "settled" => Error::AlreadyPaid,
+                        _ => Error::ProofConsumed,
+                    });
+                }
+                settled => settled?,
+            };
         match Standing::from(&settlement) {
             Standing::Pending => Err(Error::SettlementPending),
             Standing::Unpaid(reason) => Err(Error::SettlementFailed(reason)),

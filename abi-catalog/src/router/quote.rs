@@ -84,6 +84,7 @@ impl Router {
             due_at: None,
             busy_until: None,
             delivered: None,
+            is_void: false,
         })
     }
 

@@ -16,7 +16,7 @@ use crate::{
     Error, endpoint,
     health::History,
     index::{Filter, HAS_BAZAAR, HAS_CHALLENGE, ONLINE},
-    listing::{Listing, Price},
+    listing::{Listing, Price, State},
     places::hash,
     request::Discovery,
 };
@@ -96,20 +96,11 @@ impl Catalog {
         pay_to: Account,
         body: &Value,
     ) -> Result<(), String> {
-        let told = |error: Error| match error {
-            Error::DuplicateResource(_) => Ok(()),
-            Error::Unavailable(cause) => Err(cause.public_message()),
-            Error::OriginVerified => {
-                Err("a provider has verified this origin, and lists its endpoints itself"
-                    .to_owned())
-            }
-            other => Err(other.to_string()),
-        };
         let mut edit = self.blank(url, method);
         (edit.listing.key, edit.listing.price, edit.listing.payout_address) =
             (key, Some(price), Some(pay_to.into()));
         if let Err(error) = self.admit(&edit.listing, None).await {
-            return told(error);
+            return self.excuse(error, pay_to).await;
         }
         let _place = self
             .prompt_scan(&edit.listing)
@@ -135,6 +126,7 @@ impl Catalog {
             template(bazaar).unwrap_or(url.path())
         );
         listing.key = endpoint::key(method, url, template(bazaar));
+        listing.template = template(bazaar).filter(|it| *it != url.path()).map(Into::into);
         listing.name = text(&about["serviceName"], MAX_NAME_CHARS)
             .unwrap_or_else(|| address.chars().take(MAX_NAME_CHARS).collect());
         listing.description = text(&about["description"], MAX_PROSE_CHARS);
@@ -149,7 +141,39 @@ impl Catalog {
         (listing.has_details, edit.details) =
             (example.is_some(), example.map(|it| json!({ "example_request": it }).to_string()));
         self.record(&mut edit, &seen);
-        self.insert(&mut edit).await.or_else(told)
+        let Err(error) = self.insert(&mut edit).await else { return Ok(()) };
+        self.excuse(error, pay_to).await
+    }
+
+    /// To be listed already is a success, unless it is on someone else's terms.
+    async fn excuse(&self, error: Error, pay_to: Account) -> Result<(), String> {
+        let error = match error {
+            Error::DuplicateResource(id) => match self.listing(id).await {
+                Ok(it) if it.state == State::Disabled => {
+                    return Err("the operator has disabled its listing".into());
+                }
+                Ok(it)
+                    if it.price.is_some()
+                        && !it.has_stale_price()
+                        && it
+                            .payout_address
+                            .as_ref()
+                            .is_some_and(|it| it.parse() == Ok(pay_to)) =>
+                {
+                    return Ok(());
+                }
+                Ok(_) => error,
+                Err(other) => other,
+            },
+            other => other,
+        };
+        Err(match error {
+            Error::Unavailable(cause) => cause.public_message(),
+            Error::OriginVerified => {
+                "a provider has verified this origin, and lists its endpoints itself".into()
+            }
+            other => other.to_string(),
+        })
     }
 
     /// The endpoints whose last scan gave a challenge, as bazaar items, and how many there are in all.
@@ -193,9 +217,8 @@ impl Catalog {
 
 fn item((listing, history): (Listing, History)) -> Option<Value> {
     let mut challenge = history.challenge?;
+    let resource = listing.public_url();
     let updated = jiff::Timestamp::from_second(listing.health.last?.at.try_into().ok()?).ok()?;
-    let resource = template(&challenge["extensions"]["bazaar"])
-        .map_or(listing.endpoint, |it| format!("{}{it}", listing.origin));
     let mime_type = challenge["resource"]["mimeType"].as_str().map(str::to_owned);
     let mut item = json!({
         "resource": resource, "type": "http", "x402Version": challenge["x402Version"], "accepts": challenge["accepts"].take(),

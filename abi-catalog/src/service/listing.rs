@@ -77,6 +77,7 @@ impl Catalog {
             tags: Vec::new(),
             documentation_url: None,
             has_details: false,
+            template: None,
             endpoint: url.to_string(),
             method: method.into(),
             origin: endpoint::origin(url),
@@ -239,6 +240,13 @@ impl Catalog {
         // Made first, so that no failure comes between the listing and its provider's key.
         let shown = self.detail(edit.listing.clone(), edit.history.clone(), details).await?;
         self.insert(&mut edit).await?;
+        // The origin may have changed hands during the scan.
+        let origin = &edit.listing.origin;
+        if let Ok(Some(owner)) = self.store().origin_owner(origin).await
+            && provider != Some(owner)
+        {
+            self.hand_over(origin, owner).await?;
+        }
         Ok(ResourceDetail { api_key, verification: edit.listing.provider.map(hint), ..shown })
     }
 
@@ -267,7 +275,6 @@ impl Catalog {
             self.fill(edit, sent, &details)
         })
         .await?;
-        // Not while all is well, or a provider could add good observations at will.
         if edit.listing.status() != Status::Active
             && let Some(_place) = self.prompt_scan(&old)
         {

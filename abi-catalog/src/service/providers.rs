@@ -166,7 +166,7 @@ impl Catalog {
     }
 
     /// Returns how many listings were someone else's.
-    async fn hand_over(&self, origin: &str, owner: MemberId) -> Result<usize, Error> {
+    pub(super) async fn hand_over(&self, origin: &str, owner: MemberId) -> Result<usize, Error> {
         self.store().put_origin_owner(origin, owner).await?;
         let take = |Edit { listing, .. }: &mut Edit| {
             // Or the one who listed it would be paid, and on the owner's word.

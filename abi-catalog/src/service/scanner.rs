@@ -136,6 +136,15 @@ impl Catalog {
         .await
     }
 
+    /// For when a buyer has met other terms than the last scan saw.
+    pub(crate) async fn scan_soon(&self, id: ResourceId) -> Result<(), Error> {
+        let hasten = |edit: &mut Edit| {
+            edit.listing.health.next_scan_at = self.now();
+            Ok(())
+        };
+        revise(self.store(), id, hasten).await.map(drop)
+    }
+
     pub(super) fn record(&self, Edit { listing, history, .. }: &mut Edit, seen: &Observation) {
         listing.health.record(history, seen, self.0.config.scan_interval, self.now());
         if listing.provider.is_none() {

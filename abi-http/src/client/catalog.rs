@@ -138,7 +138,7 @@ impl Catalog {
     /// Calls a quote's resource: it pays the fee, and then the seller's own challenge. Their sum must be
     /// within the wallet's limits. Quote with `executable_only`.
     ///
-    /// Each call signs a new payment to the seller, so after [`Error::Unresolved`] look at the chain first.
+    /// Until the seller has delivered, a repeat with this wallet and quote sends the same two payments.
     pub async fn buy(
         &self,
         wallet: &Wallet,
@@ -150,26 +150,41 @@ impl Catalog {
             seller_challenge: Challenge,
         }
         let Terms { asset, seller, fee } = Terms::of(quote)?;
-        wallet.draw(&asset, seller.amount.saturating_add(fee.amount))?;
-        let mut call = Call {
-            intent_id: Some(quote.intent_id.clone()),
-            fee_payment: Some(wallet.authorize(&asset, fee.pay_to, fee.amount, fee.nonce).await?),
-            body: Some(to_raw(body)?),
-            // With it, a seller can give a lost answer again to this buyer alone.
-            headers: Some(
-                [(IDEMPOTENCY_KEY.to_string(), B256::from(rand::random::<[u8; 32]>()).to_string())]
-                    .into(),
-            ),
-            ..Call::default()
+        let slot = wallet.routed(&quote.intent_id);
+        let mut slot = slot.lock().await;
+        let call = match &mut *slot {
+            Some(call) => call,
+            empty => {
+                wallet.draw(&asset, seller.amount.saturating_add(fee.amount))?;
+                // With it, a seller can give a lost answer again to this buyer alone.
+                let secret = B256::from(rand::random::<[u8; 32]>()).to_string();
+                empty.insert(Call {
+                    intent_id: Some(quote.intent_id.clone()),
+                    fee_payment: Some(
+                        wallet.authorize(&asset, fee.pay_to, fee.amount, fee.nonce).await?,
+                    ),
+                    headers: Some([(IDEMPOTENCY_KEY.to_string(), secret)].into()),
+                    ..Call::default()
+                })
+            }
         };
-        let response = self.insist(wallet, &["route", "execute"], &call).await?;
-        let unpaid = abi_core::json::parse::<Unpaid>(response.body())
-            .ok()
-            .filter(|_| response.status() == StatusCode::PAYMENT_REQUIRED);
-        let Some(Unpaid { seller_challenge }) = unpaid else { return read(&response) };
-        call.seller_payment =
-            Some(wallet.answer(&seller_challenge, &asset, seller.pay_to, seller.amount).await?);
-        read(&self.insist(wallet, &["route", "execute"], &call).await?)
+        call.body = Some(to_raw(body)?);
+        let mut response = self.insist(wallet, &["route", "execute"], call).await?;
+        if let Ok(Unpaid { seller_challenge }) = abi_core::json::parse(response.body())
+            && response.status() == StatusCode::PAYMENT_REQUIRED
+            && call.seller_payment.is_none()
+        {
+            call.seller_payment =
+                Some(wallet.answer(&seller_challenge, &asset, seller.pay_to, seller.amount).await?);
+            response = self.insist(wallet, &["route", "execute"], call).await?;
+        }
+        // The seller has had its payment, and may have settled it.
+        if call.seller_payment.is_some() && response.status().is_server_error() {
+            return Err(Error::Unresolved(Error::refused(&response).to_string()));
+        }
+        let routed: Routed = read(&response)?;
+        slot.take_if(|_| routed.delivered);
+        Ok(routed)
     }
 
     /// Pays a quote's seller and fee, and calls nothing. It serves only a seller who looks the intent up.
@@ -204,7 +219,9 @@ impl Catalog {
         body: &impl Serialize,
     ) -> Result<Response<Bytes>, Error> {
         let mut exchange = self.0.request(Method::POST, path, body)?;
-        exchange.request.headers_mut().insert(IDEMPOTENCY_KEY, rand::random::<u64>().into());
+        // The same in a repeat, and as secret as the payments in the body.
+        let key = abi_core::digest([&exchange.request.body()[..]]).to_string();
+        exchange.request.headers_mut().extend(key.try_into().map(|key| (IDEMPOTENCY_KEY, key)));
         wallet.insist(&exchange).await
     }
 }

@@ -2,6 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
+use abi_catalog::request::Call;
 use abi_chain::evm::authorize;
 use abi_core::{
     Account, Address, Amount, Asset, B256, Clock, Key, Network, Timestamp, Transport, U256, digest,
@@ -65,10 +66,11 @@ pub struct Wallet {
     /// Each `budget` is what is left.
     allowances: Mutex<Vec<Allowance>>,
     /// By request. Each that is not empty has cost some of the budget, which bounds them.
-    payments: Mutex<HashMap<B256, Slot>>,
+    payments: Mutex<HashMap<B256, Slot<Outstanding>>>,
+    routed: Mutex<HashMap<B256, Slot<Call>>>,
 }
 
-type Slot = Arc<tokio::sync::Mutex<Option<Outstanding>>>;
+type Slot<T> = Arc<tokio::sync::Mutex<Option<T>>>;
 
 /// A payment that is out.
 struct Outstanding {
@@ -86,6 +88,7 @@ impl Wallet {
             patience: Duration::from_secs(120),
             allowances: Mutex::new(allowances.into_iter().collect()),
             payments: Mutex::default(),
+            routed: Mutex::default(),
         }
     }
 
@@ -141,15 +144,15 @@ impl Wallet {
         self.slot(exchange).lock().await.is_some()
     }
 
-    fn slot(&self, Exchange { request, .. }: &Exchange) -> Slot {
+    fn slot(&self, Exchange { request, .. }: &Exchange) -> Slot<Outstanding> {
         let (method, uri) = (request.method().as_str(), request.uri().to_string());
         let fingerprint = digest([method.as_bytes(), uri.as_bytes(), request.body()]);
-        let mut payments = self.payments.lock();
-        if payments.len() == payments.capacity() {
-            payments
-                .retain(|_, slot| Arc::get_mut(slot).is_none_or(|idle| idle.get_mut().is_some()));
-        }
-        payments.entry(fingerprint).or_default().clone()
+        slot_in(&self.payments, fingerprint)
+    }
+
+    /// What has been signed for an intent whose seller has not delivered.
+    pub(super) fn routed(&self, intent: &str) -> Slot<Call> {
+        slot_in(&self.routed, digest([intent.as_bytes()]))
     }
 
     async fn sign(
@@ -246,6 +249,14 @@ impl Wallet {
         let (_, header) = challenge.pay(&offer, &*self.key, self.clock.now()).await?;
         Ok(String::from_utf8_lossy(header.as_bytes()).into())
     }
+}
+
+fn slot_in<T>(slots: &Mutex<HashMap<B256, Slot<T>>>, key: B256) -> Slot<T> {
+    let mut slots = slots.lock();
+    if slots.len() == slots.capacity() {
+        slots.retain(|_, slot| Arc::get_mut(slot).is_none_or(|idle| idle.get_mut().is_some()));
+    }
+    slots.entry(key).or_default().clone()
 }
 
 fn is_refusal(response: &Response<Bytes>) -> bool {

@@ -1,6 +1,12 @@
 //! Opens a sale: a new one with its payment reserved, or an earlier one for its own buyer.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use abi_core::{B256, Clock, Commit, ProofId, Refusal};
 
@@ -17,12 +23,13 @@ use crate::{
 
 /// How long a sale and its answer are kept.
 pub const KEEP_FOR: Duration = Duration::from_secs(24 * 60 * 60);
-/// One sale in this many, on average, deletes old ones: twice as many as that.
+/// One sale in this many deletes old ones: twice as many as that.
 const PRUNE_EVERY: u32 = 64;
 
 /// Sells answers for payments. Clones are cheap, and one serves any number of routes.
 #[derive(Clone)]
 pub struct Paywall {
+    sales: Arc<AtomicU32>,
     pub(super) cashier: Arc<dyn Cashier>,
     pub(super) store: Arc<dyn Store>,
     pub(crate) clock: Arc<dyn Clock>,
@@ -43,7 +50,13 @@ impl Paywall {
         store: Arc<dyn Store>,
         clock: Arc<dyn Clock>,
     ) -> Self {
-        Self { cashier: Arc::new(cashier), store, clock, turns: Turns::default() }
+        Self {
+            sales: Arc::default(),
+            cashier: Arc::new(cashier),
+            store,
+            clock,
+            turns: Turns::default(),
+        }
     }
 
     /// The same paywall, with its payments booked to another purpose.
@@ -123,7 +136,7 @@ impl Paywall {
         payment.transfer()?;
         let now = self.clock.now();
         self.cashier.reserve(&payment, now + terms.work_time + BUSY_MARGIN).await?;
-        if rand::random_ratio(1, PRUNE_EVERY) {
+        if self.sales.fetch_add(1, Relaxed) % PRUNE_EVERY == PRUNE_EVERY - 1 {
             let _ = self.store.prune_sales(now, 2 * PRUNE_EVERY as usize).await;
         }
         Ok(Sale {

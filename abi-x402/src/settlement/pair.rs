@@ -97,7 +97,9 @@ impl Desk {
         let (settlement, rider) =
             (step.put(old[0], lead, now).clone(), step.put(old[1], rider, now).clone());
         if let [Some(plan), Some(riders)] = plans {
-            step.ready.push(match self.chain.join(&plan, &riders) {
+            // What was reported as paid must not go on failing for its rider's sake.
+            let is_urgent = settlement.booked && settlement.attempts > 0;
+            step.ready.push(match self.chain.join(&plan, &riders).filter(|_| !is_urgent) {
                 Some(plan) => Ready { settlement, plan, rider: Some(rider) },
                 None => Ready { settlement, plan, rider: None },
             });

@@ -120,11 +120,6 @@ pub(super) fn at_once() -> Value {
     json!({ "verification": { "mode": "timeout", "accept_after_seconds": 0 } })
 }
 
-/// The fields of `value` at those pointers.
-pub(super) fn pick<const N: usize>(value: &Value, pointers: [&str; N]) -> Value {
-    pointers.map(|pointer| value.pointer(pointer).cloned().unwrap_or_default()).into()
-}
-
 impl Market {
     pub(super) async fn new() -> Self {
         Self::by(plan()).await

@@ -128,6 +128,11 @@ pub(crate) fn count(replies: &[Reply], outcome: &str) -> usize {
     replies.iter().filter(|reply| reply.outcome() == outcome).count()
 }
 
+/// The fields of `value` at those pointers.
+pub(crate) fn pick<const N: usize>(value: &Value, pointers: [&str; N]) -> Value {
+    pointers.map(|pointer| value.pointer(pointer).cloned().unwrap_or_default()).into()
+}
+
 /// A router, as what a remote paywall calls.
 pub(crate) struct Through(pub(crate) Router);
 

@@ -1,5 +1,6 @@
 //! A chain, a database and a facilitator, each of which can be made to fail.
 
+pub(crate) mod catalog;
 mod client;
 pub(crate) mod disk;
 pub(crate) mod escrow;
@@ -23,7 +24,7 @@ use serde_json::Value;
 use tokio::task::JoinHandle;
 
 pub(crate) use self::{
-    client::{Call, Reply, Through, collect, count, together},
+    client::{Call, Reply, Through, collect, count, pick, together},
     disk::{Disk, DiskFault},
     payments::{PRICE, Payment, SHOP, account, asset_of},
     shop::{Cashier, Shop, goods},
@@ -44,6 +45,8 @@ pub(crate) struct Plan {
     pub(crate) is_shared: bool,
     /// With a way to the buyers' verifiers, it takes jobs.
     pub(crate) verifiers: Option<Arc<dyn Transport>>,
+    /// With a way to sellers, it has a catalog.
+    pub(crate) sellers: Option<Arc<dyn Transport>>,
 }
 
 impl Plan {
@@ -54,6 +57,7 @@ impl Plan {
             app: Builder::no_rate_limit,
             is_shared: false,
             verifiers: None,
+            sellers: None,
         }
     }
 
@@ -97,6 +101,9 @@ impl Plan {
         let mut builder = App::builder(store.clone()).clock(Arc::new(clock)).chain(chain);
         if let Some(transport) = &self.verifiers {
             builder = builder.jobs(escrow::setup(devnet, store.clone(), transport.clone()));
+        }
+        if let Some(transport) = &self.sellers {
+            builder = builder.catalog(catalog::setup(devnet, store.clone(), transport.clone()));
         }
         (self.app)(builder).build().await.unwrap()
     }

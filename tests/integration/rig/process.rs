@@ -30,6 +30,7 @@ pub(crate) fn abi(directory: &Path, arguments: &str) -> Command {
         .env_remove("ABI_PRIVATE_KEY")
         .env_remove("ABI_GATEWAY_KEY")
         .env_remove("ABI_ESCROW_KEY")
+        .env_remove("ABI_FEE_KEY")
         .env_remove("ABI_AGENT_KEY")
         .env_remove("ANTHROPIC_API_KEY")
         .stdout(Stdio::null());

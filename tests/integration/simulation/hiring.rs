@@ -158,7 +158,7 @@ impl Storm {
     }
 }
 
-fn parsed<T: serde::de::DeserializeOwned>(json: Value) -> T {
+pub(super) fn parsed<T: serde::de::DeserializeOwned>(json: Value) -> T {
     from_str(&json.to_string()).unwrap()
 }
 

@@ -7,7 +7,7 @@ use abi_core::{
     B256, Clock, Commit, StoreError, Timestamp, Transport, async_trait,
     transport::{Exchange, TransportError},
 };
-use abi_store_sql::{Dialect, Driver, Row, Statement, Step, Value};
+use abi_store_sql::{Dialect, Driver, FullText, Row, Statement, Step, Value};
 use abi_store_sqlite::SqliteStore;
 use alloy_primitives::keccak256;
 use bytes::Bytes;
@@ -82,6 +82,10 @@ impl Link {
 #[async_trait]
 impl Driver for Link {
     const DIALECT: Dialect = disk::TEST_DIALECT;
+
+    fn full_text(&self) -> Option<FullText> {
+        self.world.sqlite.driver().full_text()
+    }
 
     fn is_shared(&self) -> bool {
         self.world.is_shared

@@ -1,14 +1,15 @@
-//! The real settler, gateway, escrow and store under a storm of faults that a seed decides.
+//! The real settler, gateway, escrow, router and store under a storm of faults that a seed decides.
 //!
 //! `ABI_TEST_SEEDS` is a range such as `0..10000`. A seed always gives the same run.
 
 mod buyers;
 mod hiring;
 mod links;
+mod shopping;
 mod storm;
 mod verdict;
 
-use std::{collections::BTreeMap, ops::Range, panic::catch_unwind};
+use std::{collections::BTreeMap, fmt::Debug, ops::Range, panic::catch_unwind};
 
 use abi_core::{B256, Timestamp};
 use abi_escrow::job::State;
@@ -32,13 +33,26 @@ fn no_fault_loses_money() {
 
 #[test]
 fn no_fault_loses_a_jobs_money() {
+    assert_varied(
+        each_seed(|seed| on_a_virtual_clock(hiring::run(seed))),
+        &[State::Settled, State::Refunded, State::Split],
+    );
+}
+
+#[test]
+fn no_fault_loses_a_purchases_money() {
+    assert_varied(
+        each_seed(|seed| on_a_virtual_clock(shopping::run(seed))),
+        &["settled", "delivered", "failed", "refunded"],
+    );
+}
+
+/// Enough runs must reach each of those ends, or they prove little.
+fn assert_varied<T: Ord + Debug>(runs: Vec<Vec<T>>, wanted: &[T]) {
     let mut ends = BTreeMap::<_, usize>::new();
-    let runs = each_seed(|seed| on_a_virtual_clock(hiring::run(seed)));
-    runs.iter().flatten().for_each(|state| *ends.entry(*state).or_default() += 1);
+    runs.iter().flatten().for_each(|end| *ends.entry(end).or_default() += 1);
     println!("{ends:?}");
-    let is_varied =
-        [State::Settled, State::Refunded, State::Split].iter().all(|it| ends.contains_key(it));
-    assert!(is_varied || runs.len() < 20, "{ends:?}");
+    assert!(wanted.iter().all(|it| ends.contains_key(it)) || runs.len() < 20, "{ends:?}");
 }
 
 fn each_seed<T>(run: fn(u64) -> T) -> Vec<T> {

@@ -2,6 +2,7 @@
 
 use std::{num::NonZeroU64, sync::Arc, time::Duration};
 
+use abi_catalog::Catalog;
 use abi_chain::evm::{EvmChain, LocalKey};
 use abi_core::{B256, Clock, Timestamp, U256};
 use abi_devnet::{Devnet, Fault, Faults, Node, Setup, test_key};
@@ -23,6 +24,7 @@ use super::{
     buyers::{self, Fetched},
     hiring,
     links::{Link, Verifier, WallClock, World},
+    shopping::Seller,
     verdict::{self, Heard},
 };
 use crate::rig::*;
@@ -32,13 +34,14 @@ const STORM: Duration = Duration::from_secs(30);
 const LATEST_START_MS: u64 = 20_000;
 const SETTLED: usize = 16;
 const CALLS: usize = 6;
-const PAYERS: [usize; 4] = [0, 1, 20, 21];
+pub(super) const PAYERS: [usize; 4] = [0, 1, 20, 21];
 
 #[derive(Clone)]
 pub(super) struct Services {
     facilitator: Facilitator,
     gateway: Gateway,
     pub(super) escrow: Option<Escrow>,
+    pub(super) catalog: Option<Catalog>,
 }
 
 /// Who is out in the storm.
@@ -46,6 +49,7 @@ pub(super) struct Services {
 pub(super) enum Cast {
     Payers,
     Hirers,
+    Shoppers,
 }
 
 struct Replica {
@@ -68,6 +72,8 @@ pub(super) struct Storm {
     pub(super) has_jumps: bool,
     /// The payers' last few are for calls through the gateway.
     pub(super) payments: Vec<Payment>,
+    /// Those that were signed during the storm.
+    pub(super) legs: Mutex<Vec<Payment>>,
 }
 
 pub(super) async fn run(seed: u64) -> Vec<(Timestamp, B256)> {
@@ -114,6 +120,7 @@ impl Storm {
         let devnet = Devnet::install(Arc::new(node), Node::URL, setup).await.unwrap();
         let (count, to, price) = match cast {
             Cast::Payers => (SETTLED + CALLS, SHOP, PRICE),
+            Cast::Shoppers => (0, SHOP, PRICE),
             Cast::Hirers => {
                 (hiring::JOBS * hiring::PAYMENTS_PER_JOB, account(escrow::ESCROW), hiring::BUDGET)
             }
@@ -150,7 +157,16 @@ impl Storm {
             }
         });
         let has_jumps = cast == Cast::Hirers && world.chance(0.5);
-        Self { world, devnet, cast, replicas, has_two_keys, has_jumps, payments }
+        Self {
+            world,
+            devnet,
+            cast,
+            replicas,
+            has_two_keys,
+            has_jumps,
+            payments,
+            legs: Mutex::default(),
+        }
     }
 
     pub(super) fn any<'a, T>(&self, of: &'a [T]) -> &'a T {
@@ -165,13 +181,17 @@ impl Storm {
             config.relayers.push(Arc::new(LocalKey::from_bytes(test_key(7)).unwrap()));
         }
         // Deeper than any reorg here, and soon enough for payouts to meet the storm.
-        config.final_confirmations = NonZeroU64::new(12).filter(|_| self.cast == Cast::Hirers);
+        config.final_confirmations = NonZeroU64::new(12).filter(|_| self.cast != Cast::Payers);
         let chain = EvmChain::connect(config, Arc::new(link.clone()), clock.clone()).await.ok()?;
         let store = Arc::new(SqlStore::open_to_read(link).await.ok()?);
         let selling = buyers::setup(&self.world, &self.devnet, store.clone());
         let mut app =
             App::builder(store.clone()).clock(clock).chain(chain).gateway(selling).no_rate_limit();
-        if self.cast == Cast::Hirers {
+        if self.cast == Cast::Shoppers {
+            let seller =
+                Arc::new(Seller { world: self.world.clone(), devnet: self.devnet.clone() });
+            app = app.catalog(catalog::setup(&self.devnet, store, seller));
+        } else if self.cast == Cast::Hirers {
             let mut jobs =
                 escrow::setup(&self.devnet, store, Arc::new(Verifier(self.world.clone())));
             (jobs.config.review_window, jobs.config.patience) =
@@ -179,8 +199,12 @@ impl Storm {
             app = app.jobs(jobs);
         }
         let app = app.build().await.ok()?;
-        let services =
-            Services { facilitator: app.facilitator, gateway: app.gateway?, escrow: app.escrow };
+        let services = Services {
+            facilitator: app.facilitator,
+            gateway: app.gateway?,
+            escrow: app.escrow,
+            catalog: app.catalog,
+        };
         *replica.process.lock() = Some((services, vec![tokio::spawn(app.workers).abort_handle()]));
         Some(())
     }
@@ -260,12 +284,15 @@ impl Storm {
     async fn strike(&self) {
         let (world, devnet, replica) = (&self.world, &self.devnet, self.any(&self.replicas));
         let broadcast = world.broadcast.lock().clone();
+        let legs = self.legs.lock().clone();
         let public: Vec<_> = self
             .payments
             .iter()
+            .chain(&legs)
             .filter(|it| verdict::carries(&broadcast, it).next().is_some())
             .collect();
-        match world.below(12) {
+        // Only a stranger can part two legs, so strangers are busier there.
+        match world.below(if self.cast == Cast::Shoppers { 24 } else { 12 }) {
             0 | 1 => {
                 let tasks = replica.process.lock().take().map(|(_, tasks)| tasks);
                 tasks.iter().flatten().for_each(AbortHandle::abort);
@@ -284,8 +311,12 @@ impl Storm {
                 let raw = abi_core::Bytes(self.any(&broadcast).1.clone());
                 drop(devnet.rpc(SEND, json!([raw])).await);
             }
-            9 if !public.is_empty() => {
-                let mut payment = (*self.any(&public)).clone();
+            blow @ (9 | 12..) if !public.is_empty() => {
+                if blow > 9 {
+                    devnet.drop_pending().await.unwrap();
+                }
+                let public = &public[if blow > 9 { public.len().saturating_sub(4) } else { 0 }..];
+                let mut payment = (*self.any(public)).clone();
                 if world.chance(0.5) {
                     payment = payment.with(|it| it.to = account(5).into());
                 }

@@ -37,8 +37,8 @@ pub(super) fn carries<'a>(
     transactions: &'a [(Timestamp, Bytes)],
     payment: &'a Payment,
 ) -> impl Iterator<Item = Timestamp> {
-    let has_nonce = |raw: &Bytes| raw.windows(32).any(|it| it == payment.transfer.nonce);
-    transactions.iter().filter(move |(_, raw)| has_nonce(raw)).map(|(at, _)| *at)
+    let has_it = |raw: &Bytes| raw.windows(32).any(|it| *it == payment.transfer.signature[..32]);
+    transactions.iter().filter(move |(_, raw)| has_it(raw)).map(|(at, _)| *at)
 }
 
 /// Read from the token's logs, with none of the code that is being judged.

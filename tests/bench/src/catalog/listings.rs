@@ -124,6 +124,7 @@ fn listing(
     let (endpoint, pay_to) = (format!("{}/{number}", origin.url), origin.payee.to_string());
     let (health, history) = scanned(random, scans, Live { amount, pay_to: pay_to.clone() }, now);
     let listing = Listing {
+        template: None,
         id: ResourceId::new(now),
         version: 1,
         provider: Some(provider),

@@ -1,0 +1,10 @@
+//! The catalog and the router.
+
+mod bazaar;
+mod executing;
+mod finding;
+mod hostile;
+mod listing;
+mod market;
+mod purchasing;
+mod scanning;
