@@ -1,6 +1,7 @@
 //! The catalog and the router.
 
 mod bazaar;
+mod commands;
 mod executing;
 mod finding;
 mod hostile;

@@ -174,8 +174,12 @@ async fn judge(storm: &Storm, baskets: &[Basket]) -> Vec<&'static str> {
             basket.purchased == 0 || *is_sold || is_reversed,
             "a success was not paid: {state:#?}"
         );
-        assert!(basket.delivered <= usize::from(state.mode == Some(Mode::Execute)), "{state:#?}");
-        assert!(basket.delivered == 0 || (*has_fee || is_reversed) && !is_refunded, "{state:#?}");
+        // A fee can buy a second call, if a fault has kept the first from being recorded.
+        assert!(
+            basket.delivered == 0 || state.mode == Some(Mode::Execute) && (*has_fee || is_reversed),
+            "a call was not paid: {state:#?}"
+        );
+        assert!(state.status != "delivered" || !is_refunded, "{state:#?}");
         assert!(
             !has_fee || state.status != "failed" || is_refunded,
             "a fee was kept for nothing: {state:#?}"
