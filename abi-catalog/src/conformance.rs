@@ -34,6 +34,7 @@ pub async fn run(store: &dyn Store) {
     revisions_follow_the_writes(store).await;
     one_racing_listing_gets_a_key_until_it_is_removed(store).await;
     search_ranks_and_follows_edits(store).await;
+    a_name_comes_first_even_for_a_common_word(store).await;
     an_origin_has_its_last_owner(store).await;
     one_racing_intent_gets_a_key(store).await;
     only_unclaimed_intents_are_pruned(store).await;
@@ -175,6 +176,30 @@ async fn search_ranks_and_follows_edits(store: &dyn Store) {
         (names("farms", Reach::All, 9).await.len(), names("volcano", Reach::All, 9).await.len()),
         (0, 1)
     );
+}
+
+async fn a_name_comes_first_even_for_a_common_word(store: &dyn Store) {
+    let listing = |number: u16| {
+        let mut edit = if number == 5 {
+            new_listing(0, "Common", "")
+        } else {
+            new_listing(0, "Other", "common")
+        };
+        edit.listing.key = abi_core::digest([&number.to_be_bytes()[..]]);
+        edit.listing.id = ResourceId(edit.listing.key[..16].try_into().unwrap());
+        put(store, edit)
+    };
+    futures_util::future::join_all((0..2100).map(listing)).await;
+    let (found, all) = (
+        store.search(&["common".into()], Reach::All, 3000).await.unwrap(),
+        store.revisions(0, 3000).await.unwrap(),
+    );
+    assert_eq!(all.iter().find(|it| it.serial == found[0]).unwrap().listing.name, "Common");
+    assert_eq!(
+        store.search(&["common".into(), "other".into()], Reach::Any, 9).await.unwrap().len(),
+        9
+    );
+    assert_eq!(store.search(&["common".into()], Reach::Headline, 9).await.unwrap(), found[..1]);
 }
 
 async fn an_origin_has_its_last_owner(store: &dyn Store) {

@@ -2,7 +2,7 @@
 //!
 //! No set of database indexes serves all of those. Each replica keeps this from the store's changes.
 
-use std::{cmp::Reverse, collections::BinaryHeap};
+use std::cmp::Reverse;
 
 use abi_core::{Amount, Timestamp, U256};
 
@@ -197,22 +197,39 @@ impl Index {
         Some(self.rest.get(serial)?.as_ref()?.id)
     }
 
-    /// The serials of the best `count` that fit, and how many fit in all.
-    pub(crate) fn best(&self, filter: &Filter, order: Order, count: usize) -> (Vec<usize>, usize) {
-        let (mut best, mut total, mut bar) = (BinaryHeap::new(), 0, u64::MAX);
+    /// The serials of one page of those that fit, and how many fit in all.
+    pub(crate) fn best(
+        &self,
+        filter: &Filter,
+        order: Order,
+        offset: usize,
+        limit: usize,
+    ) -> (Vec<usize>, usize) {
+        let (count, mut best, mut total, mut bar) = (offset + limit, Vec::new(), 0, None);
+        // Returns the key that a later row must beat.
+        let trim = |best: &mut Vec<(u64, Reverse<usize>)>| {
+            let bar = (best.len() > count).then(|| best.select_nth_unstable(count).1.0);
+            best.truncate(count);
+            bar
+        };
         for (serial, row) in self.rows.iter().enumerate().rev() {
             let (fits, key) =
                 (filter.admits(row) & self.has_recipient(filter, serial), order.key(row));
             total += usize::from(fits);
-            if fits & ((key < bar) | (best.len() < count)) {
+            if fits & bar.is_none_or(|bar| key < bar) {
                 best.push((key, Reverse(serial)));
-                if best.len() > count {
-                    best.pop();
+                if best.len() > 2 * count {
+                    bar = trim(&mut best);
                 }
-                bar = best.peek().map_or(0, |(worst, _)| *worst);
             }
         }
-        (best.into_sorted_vec().into_iter().map(|(_, Reverse(serial))| serial).collect(), total)
+        trim(&mut best);
+        if offset < best.len() {
+            best.select_nth_unstable(offset);
+        }
+        let page = best.get_mut(offset..).unwrap_or_default();
+        page.sort_unstable();
+        (page.iter().map(|(_, Reverse(serial))| *serial).collect(), total)
     }
 
     /// Those of `serials` that fit, in their own order or in that one.
@@ -250,5 +267,26 @@ impl Index {
             self.rest.iter().flatten().filter(|it| it.next_scan_at <= now).copied().collect();
         due.sort_by_key(|it| it.next_scan_at);
         due
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    proptest! {
+            #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+            #[test]
+            fn a_page_is_that_of_a_full_sort(totals in prop::collection::vec(0..30u64, 0..200), offset in 0..60usize, limit in 0..9usize) {
+                let rows = totals.iter().map(|&total| Row { total, flags: LISTED, currency: 1, ..Row::default() });
+                let index = Index { rows: rows.collect(), ..Index::default() };
+                let mut sorted = Vec::from_iter((0..totals.len()).rev().filter(|it| totals[*it] <= 20));
+                sorted.sort_by_key(|it| totals[*it]);
+                let page = sorted.iter().copied().skip(offset).take(limit).collect();
+                prop_assert_eq!(index.best(&Filter { max_total: 20, ..Filter::ALL }, Order::Price, offset, limit), (page, sorted.len()));
+            }
     }
 }

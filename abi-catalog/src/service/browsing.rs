@@ -104,23 +104,15 @@ impl Catalog {
             Some(text) => {
                 let found = self.matches(&words::of_query(text), query).await?;
                 let total = found.len();
-                (found, total)
+                (found.into_iter().skip(*offset).take(*limit).collect(), total)
             }
             None => {
                 self.catch_up().await?;
-                self.0.index.read().best(filter, order.unwrap_or(Order::Score), offset + limit)
+                self.0.index.read().best(filter, order.unwrap_or(Order::Score), *offset, *limit)
             }
         };
         let index = self.0.index.read();
-        Ok((
-            serials
-                .into_iter()
-                .skip(*offset)
-                .take(*limit)
-                .filter_map(|serial| index.id(serial))
-                .collect(),
-            total,
-        ))
+        Ok((serials.into_iter().filter_map(|serial| index.id(serial)).collect(), total))
     }
 
     /// A match in the name or tags comes before one in the description, whatever the order.

@@ -38,9 +38,15 @@ impl FullText {
     /// Takes what [`FullText::query`] gives, and a limit. The limit comes first, so that only so many are ranked.
     pub(super) fn search(self) -> &'static str {
         match self {
-            Self::Fts5 => "SELECT serial FROM (
-                    SELECT rowid AS serial, bm25(listing_words, 8, 4, 1) AS badness FROM listing_words WHERE listing_words MATCH $1 LIMIT $2
-                ) AS candidates ORDER BY badness, serial",
+            // BM25 reads every match of each word, so with common words a match in the name is all that counts.
+            Self::Fts5 => "WITH candidates AS MATERIALIZED (
+                    SELECT rowid AS serial, CASE
+                        WHEN EXISTS (SELECT 1 FROM listing_words
+                            WHERE listing_words MATCH replace(replace($1, '{name tags}: ', ''), ' AND ', ' OR ') LIMIT 1 OFFSET 2000)
+                        THEN rowid NOT IN (SELECT rowid FROM listing_words WHERE listing_words MATCH 'name: (' || $1 || ')' LIMIT $2)
+                        ELSE bm25(listing_words, 8, 4, 1) END AS badness
+                    FROM listing_words WHERE listing_words MATCH $1 LIMIT $2
+                ) SELECT serial FROM candidates ORDER BY badness, serial",
             Self::TsVector => "SELECT serial FROM (
                     SELECT serial, words FROM listing_words WHERE words @@ (SELECT to_tsquery('english', $1::text)) LIMIT $2
                 ) AS candidates ORDER BY ts_rank(words, (SELECT to_tsquery('english', $1::text)), 1) DESC, serial",
