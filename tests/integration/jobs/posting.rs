@@ -45,9 +45,13 @@ async fn a_posted_job_has_its_fee_and_is_not_listed_until_it_is_funded() {
 async fn the_floor_follows_the_price_of_gas_and_a_posted_job_keeps_its_fee() {
     let market = Market::new().await;
     let floor = async || {
-        let wei = market.devnet.rpc("eth_gasPrice", json!([])).await.unwrap();
-        (u128::from_str_radix(&wei.as_str().unwrap()[2..], 16).unwrap() * 200_000 * 5)
-            .div_ceil(10u128.pow(12))
+        let suggested = market.devnet.rpc("eth_gasPrice", json!([])).await.unwrap();
+        let head =
+            market.devnet.rpc("eth_getBlockByNumber", json!(["latest", false])).await.unwrap();
+        // While fees fall, a node suggests less than its head's base fee.
+        let prices = [&suggested, &head["baseFeePerGas"]]
+            .map(|wei| u128::from_str_radix(&wei.as_str().unwrap()[2..], 16).unwrap());
+        (prices[0].max(prices[1]) * 200_000 * 5).div_ceil(10u128.pow(12))
     };
     let low = floor().await;
     let refused = market.buyer.post("jobs", offer(json!({ "budget": "0.001" }))).await;
