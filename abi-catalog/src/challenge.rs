@@ -1,6 +1,6 @@
 //! Reads a seller's 402, of either version.
 
-use abi_core::{Amount, input, json};
+use abi_core::{Account, Amount, input, json};
 use abi_x402::{
     paywall::ANSWER_KEY,
     wire::{EXACT, PAYMENT_REQUIRED, PaymentRequirements, decode_header, parse_network},
@@ -114,16 +114,10 @@ impl Currency {
     }
 
     /// In the one spelling of its network.
-    pub(crate) fn address(&self, text: &str) -> Result<String, &'static str> {
-        if self.network.chain_id().is_some() {
-            return abi_core::recipient(text).map(|it| it.to_string());
+    pub(crate) fn address(&self, text: &str) -> Result<String, String> {
+        match Account::recipient(text).map_err(|cause| cause.to_string())? {
+            account if self.network.has(account) => Ok(account.to_string()),
+            _ => Err(format!("that is not an address on {}", self.network)),
         }
-        let address = input::keyword(text);
-        let is_plausible = address.len() == 66
-            && address.starts_with("anim1")
-            && address.bytes().all(|it| it.is_ascii_alphanumeric());
-        is_plausible
-            .then_some(address)
-            .ok_or("write an Animica address: 66 characters that begin with anim1")
     }
 }

@@ -30,6 +30,9 @@ pub enum Error {
     NotFound(&'static str),
     #[error("nothing that can be bought fits those constraints; loosen one, or search to see why")]
     NoMatch,
+    #[error("this marketplace takes no payments in {0}; call such a resource directly")]
+    #[strum(serialize = "no_match")]
+    NoLane(String),
     #[error(
         "this endpoint and method are listed as {0}; if the origin is yours, verify it to take that over"
     )]
@@ -66,7 +69,9 @@ pub enum Error {
     InvalidPayment(String),
     #[error("the payment was sent and did not go through: {0}")]
     SettlementFailed(Refusal),
-    #[error("the payment has no outcome yet; repeat this request, and do not pay again")]
+    #[error(
+        "the payment has no outcome yet; repeat this request or look the intent up, and do not pay again"
+    )]
     SettlementPending,
     #[error("the endpoint is no longer on a public address")]
     UnsafeEndpoint,
@@ -101,7 +106,7 @@ impl Error {
             }
             Self::InvalidPayment(_) => StatusCode::PAYMENT_REQUIRED,
             Self::NotOwner | Self::OriginVerified => StatusCode::FORBIDDEN,
-            Self::NotFound(_) | Self::NoMatch => StatusCode::NOT_FOUND,
+            Self::NotFound(_) | Self::NoMatch | Self::NoLane(_) => StatusCode::NOT_FOUND,
             Self::QuoteExpired => StatusCode::GONE,
             Self::SettlementFailed(_) | Self::UnsafeEndpoint | Self::ResponseTooLarge(_) => {
                 StatusCode::BAD_GATEWAY

@@ -31,7 +31,7 @@ pub mod store;
 mod words;
 
 pub use error::Error;
-pub use router::{Execution, PURPOSE, Router};
+pub use router::{Execution, PURPOSE, Router, reissue_refund};
 pub use service::{Catalog, Config, Lane, Setup, VERIFICATION_PATH, set_disabled};
 pub use split::{FEE_BASIS_POINTS, Split};
 pub use store::Store;

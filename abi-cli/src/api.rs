@@ -3,22 +3,29 @@
 use std::{
     env, fs,
     io::{self, Write},
+    path::Path,
     sync::Arc,
 };
 
 use abi_agents::Deployment;
-use abi_chain::evm::LocalKey;
-use abi_core::B256;
+use abi_chain::{
+    animica::{AnmKey, Identity},
+    evm::LocalKey,
+};
+use abi_core::{B256, Network};
 use abi_devnet::{Devnet, test_key};
 use abi_http::{HttpTransport, client::Client};
 use anyhow::{Context, Result};
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::secrets::{PRIVATE_KEY_VARIABLE, private_key};
+use crate::secrets::{PRIVATE_KEY_VARIABLE, Secrets, private_key};
 
 pub(crate) const KEY_VARIABLE: &str = "ABI_AGENT_KEY";
 pub(crate) const ENVIRONMENT: &str = "Environment:
-  ABI_PRIVATE_KEY  The key that pays. Against abi dev it may be left out";
+  ABI_PRIVATE_KEY  The key that pays. Against abi dev it may be left out
+  ABI_ANM_KEY      The seed of the key that pays in ANM, likewise";
+const ANM_KEY_VARIABLE: &str = "ABI_ANM_KEY";
+const DEV_CHAIN_ID: u64 = 84532;
 
 #[derive(clap::Args)]
 pub(crate) struct Api {
@@ -62,6 +69,16 @@ impl Api {
             return Ok((LocalKey::from_bytes(test_key(0))?, test_key(0)));
         }
         private_key()
+    }
+
+    pub(crate) async fn anm_key(&self, network: &Network) -> Result<AnmKey> {
+        let is_unset =
+            env::var_os(ANM_KEY_VARIABLE).is_none() && *network != Identity::MAINNET.network();
+        if is_unset && self.dev_chain(DEV_CHAIN_ID).await.is_some() {
+            return Ok(AnmKey::from_seed(test_key(0)));
+        }
+        let seed = Secrets::env(ANM_KEY_VARIABLE).seed(Path::new(""));
+        seed.map(AnmKey::from_seed).context("the key that pays in ANM")
     }
 
     /// Prints `value` as JSON if that was asked for, and else what `text` gives.

@@ -25,25 +25,29 @@ pub(crate) struct Catalog {
 }
 
 impl Catalog {
-    /// It is on if its key is set, even with no section.
-    pub(crate) fn or_implied(section: Option<Self>) -> Option<Self> {
-        section.or_else(|| env::var_os(FEE_KEY_VARIABLE).map(|_| Self::default()))
+    /// It is on if a key of its own is set, even with no section.
+    pub(crate) fn or_implied(section: Option<Self>, in_anm: bool) -> Option<Self> {
+        section.or_else(|| (in_anm || env::var_os(FEE_KEY_VARIABLE).is_some()).then(Self::default))
     }
 
     pub(crate) fn read(
         self,
         directory: &Path,
         assets: &[Asset],
+        anm: Option<Lane>,
         store: Arc<dyn Store>,
         transport: Arc<dyn Transport>,
     ) -> Result<Setup> {
-        let (name, asset) = currency::choose(assets, self.asset, self.chain_id, self.currency)?;
-        let (key, _) = self
-            .fee_key
-            .unwrap_or_else(|| Secrets::env(FEE_KEY_VARIABLE))
-            .key(directory)
-            .context("fee_key")?;
-        let mut setup = Setup::new(Lane::new(&name, asset, EvmVault::new(key)), store, transport);
+        let key = Secrets::given_or_set(self.fee_key, FEE_KEY_VARIABLE);
+        let evm = key.map(|key| {
+            let (name, asset) = currency::choose(assets, self.asset, self.chain_id, self.currency)?;
+            let (key, _) = key.key(directory).context("fee_key")?;
+            anyhow::Ok(Lane::new(&name, asset, EvmVault::new(key)))
+        });
+        let mut lanes = evm.transpose()?.into_iter().chain(anm);
+        let first = lanes.next().with_context(|| format!("set {FEE_KEY_VARIABLE}, or fee_key"))?;
+        let mut setup = Setup::new(first, store, transport);
+        setup.lanes.extend(lanes);
         if let Some(seconds) = self.scan_interval_seconds {
             setup.config.scan_interval = Duration::from_secs(seconds.get().into());
         }

@@ -14,7 +14,7 @@ use abi_http::{IpNet, SystemClock};
 use anyhow::{Context, Result, anyhow};
 use serde::Deserialize;
 
-use crate::{catalog::Catalog, escrow::Jobs, secrets::Secrets};
+use crate::{animica::Animica, catalog::Catalog, escrow::Jobs, secrets::Secrets};
 
 pub(crate) const RELAYER_KEY_VARIABLE: &str = "ABI_RELAYER_KEY";
 const ETHER_DECIMALS: u8 = 18;
@@ -36,6 +36,7 @@ pub(crate) struct Config {
     pub(crate) gateway: Gateway,
     pub(crate) catalog: Option<Catalog>,
     pub(crate) jobs: Option<Jobs>,
+    pub(crate) animica: Option<Animica>,
     pub(crate) limits: Limits,
     #[serde(rename = "network")]
     pub(crate) networks: Vec<Network>,

@@ -1,5 +1,6 @@
 //! Which asset a product is paid in, and which a command may spend.
 
+use abi_chain::animica::{self, SigningTerms};
 use abi_core::{Address, Amount, Asset, Network};
 use abi_devnet::TokenSpec;
 use abi_http::client::{Allowance, Wallet};
@@ -12,7 +13,7 @@ const NAMES: [(&str, &str); 3] =
     [("USD Coin", "USDC"), ("USDC", "USDC"), ("Global Dollar", "USDG")];
 /// On Base's main network.
 const MAINNET_USDC: (u64, &str) = (8453, "0x833589fCD6eDb6E08f4c7C32D4f71b54bdA02913");
-pub(crate) const USDC_DECIMALS: u8 = 6;
+const USDC_DECIMALS: u8 = 6;
 
 /// The one of `assets` that a section of the file means, and what users call it.
 pub(crate) fn choose(
@@ -35,7 +36,13 @@ pub(crate) fn choose(
     Ok((name.or(known).context("say what users call the asset, as currency")?, asset.clone()))
 }
 
-/// A wallet for one payment of up to `most`. The server names the asset, so it must be USDC or the one that the user `told`.
+/// Whole units of what a payment on that network is in.
+pub(crate) fn decimals(network: &str) -> u8 {
+    if Network::new(network).is_animica() { animica::DECIMALS } else { USDC_DECIMALS }
+}
+
+/// A wallet for one purchase of up to `most`. The server names the asset, so it must be USDC, the one that
+/// the user `told`, or ANM where the user has given a key for that.
 pub(crate) async fn wallet(
     api: &Api,
     network: &str,
@@ -43,8 +50,13 @@ pub(crate) async fn wallet(
     told: Option<Address>,
     most: Amount,
 ) -> Result<Wallet> {
-    let (network, asset) = (Network::new(network), asset.parse()?);
-    let chain_id = network.chain_id().context("it is not paid on an EVM network")?;
+    let network = Network::new(network);
+    let Some(chain_id) = network.chain_id() else {
+        let fees = SigningTerms::chain_fee();
+        let key = api.anm_key(&network).await?;
+        return Ok(Wallet::animica(key, network, most, [most, fees, fees].into_iter().sum()));
+    };
+    let asset = asset.parse()?;
     let known = [(MAINNET_USDC.0, MAINNET_USDC.1.parse()?), (84532, TokenSpec::usdc().address)];
     ensure!(
         told.map_or(known.contains(&(chain_id, asset)), |told| told == asset),

@@ -4,7 +4,10 @@ use std::{fmt::Write, net::SocketAddr, num::NonZeroU64, path::PathBuf, sync::Arc
 
 use abi_agents::{Index, Store, Worker, reference::Reference};
 use abi_catalog::Lane;
-use abi_chain::evm::{EvmChain, EvmConfig, EvmLogs, EvmVault, LocalKey};
+use abi_chain::{
+    animica::{AnmChain, AnmConfig, AnmKey, AnmSigner, Identity},
+    evm::{EvmChain, EvmConfig, EvmLogs, EvmVault, LocalKey},
+};
 use abi_core::{Amount, Chain, Clock, custody::PRICE_DECIMALS};
 use abi_devnet::{
     Devnet, Node, Setup, WALLET_FACTORY, address_of,
@@ -14,10 +17,10 @@ use abi_devnet::{
 use abi_escrow::{Till, receipt::ReceiptKey};
 use abi_http::{App, HttpTransport, Indexed, SystemClock};
 use abi_x402::{gateway, paywall::Paywall};
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use axum::Router;
 
-use crate::{dev_sellers, process};
+use crate::{animica::AnmLane, dev_sellers, process};
 
 // Past the ten accounts that are the user's.
 const OWNER_KEY: usize = 401;
@@ -43,6 +46,9 @@ pub(crate) struct Options {
     /// Keep the books in this new SQLite file, so that `abi ops --db FILE` can reach them.
     #[arg(long, value_name = "FILE")]
     db: Option<PathBuf>,
+    /// Also take ANM, through this node of an Animica devnet. You mine its blocks.
+    #[arg(long, value_name = "URL")]
+    anm_rpc_url: Option<String>,
 }
 
 pub(crate) async fn run(options: Options) -> Result<()> {
@@ -64,6 +70,10 @@ pub(crate) async fn run(options: Options) -> Result<()> {
     let (usdg, index, workers) =
         agents(store.clone(), transport.clone(), &url, options.empty).await?;
     let mut app = App::builder(store.clone()).no_rate_limit().agents(index.clone(), workers);
+    let anm = match options.anm_rpc_url {
+        Some(url) => Some(animica(url, transport.clone()).await.context("--anm-rpc-url")?),
+        None => None,
+    };
     let (mut nodes, mut usdc) = (Router::new(), None);
     for devnet in [usdg, Devnet::usdc().await?] {
         let (chain_id, token, key) = (devnet.chain_id(), devnet.token(), test_key(RELAYER_KEY));
@@ -90,6 +100,7 @@ pub(crate) async fn run(options: Options) -> Result<()> {
                 transport.clone(),
             );
             catalog.config.scan_interval = SCAN_INTERVAL;
+            catalog.lanes.extend(anm.as_ref().and_then(AnmLane::lane));
             app = app.catalog(catalog);
             let (vault, coin) = (
                 EvmVault::new(LocalKey::from_bytes(test_key(ESCROW_KEY))?),
@@ -97,18 +108,25 @@ pub(crate) async fn run(options: Options) -> Result<()> {
             );
             let till = Till::new("USDC", asset.clone(), vault, Some(Arc::new(coin)));
             let receipt_key = ReceiptKey::from_seed(test_key(RECEIPT_SEED));
-            app = app.jobs(abi_escrow::Setup::new(
-                till,
-                receipt_key,
-                store.clone(),
-                transport.clone(),
-            ));
+            let mut jobs =
+                abi_escrow::Setup::new(till, receipt_key, store.clone(), transport.clone());
+            jobs.tills.extend(anm.as_ref().and_then(AnmLane::till));
+            app = app.jobs(jobs);
         }
         app = app.chain(chain);
 
         let path = format!("/dev/rpc/{chain_id}");
         nodes = nodes.nest_service(&path, abi_devnet::router(devnet.transport(), devnet.url()));
         writeln!(banner, "  Chain {chain_id}  {url}{path}  {} {}", token.symbol, token.address)?;
+    }
+    if let Some(AnmLane { chain, .. }) = anm {
+        let [user, escrow] = [0, ESCROW_KEY].map(|key| AnmKey::from_seed(test_key(key)).account());
+        writeln!(
+            banner,
+            "  {}  Fund {user} to pay in ANM, and {escrow} for the chain fees of refunds",
+            chain.network()
+        )?;
+        app = app.chain(chain);
     }
     let mut app = app.build().await?;
     // So that the first request finds the whole history.
@@ -142,6 +160,21 @@ Try: abi ask \"Audit my Solidity vault for reentrancy\" --max-price 1",
         Ok(())
     };
     tokio::try_join!(process::serve(listener, routes, app.workers), opening).map(drop)
+}
+
+async fn animica(url: String, transport: Arc<HttpTransport>) -> Result<AnmLane> {
+    let mut config = AnmConfig::new(url);
+    (config.confirmations, config.final_confirmations) = (1, 1);
+    let chain = AnmChain::connect(config, transport, Arc::new(SystemClock)).await?;
+    ensure!(
+        chain.identity().chain_id != Identity::MAINNET.chain_id,
+        "that is the main network, and the keys of abi dev are public; use abi serve"
+    );
+    Ok(AnmLane {
+        chain,
+        escrow_seed: Some(test_key(ESCROW_KEY)),
+        fee_seed: Some(test_key(FEE_KEY)),
+    })
 }
 
 /// A USDG chain with the agent protocol on it, and its index.

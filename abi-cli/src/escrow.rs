@@ -2,17 +2,17 @@
 
 use std::{collections::HashMap, env, num::NonZeroU16, path::Path, sync::Arc, time::Duration};
 
-use abi_chain::evm::{EvmLogs, EvmVault, PriceFeed};
+use abi_chain::evm::{EvmLogs, EvmVault, LocalKey, PriceFeed};
 use abi_core::{
-    Address, Amount, Asset, B256, Network, Transport,
+    Address, Amount, Asset, Network, Transport,
     custody::{CoinPrice, PRICE_DECIMALS},
 };
-use abi_escrow::{Setup, Store, Till, receipt::ReceiptKey};
+use abi_escrow::{Setup, Store, Till, job::Currency, receipt::ReceiptKey};
 use abi_http::SystemClock;
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 
-use crate::{currency, secrets::Secrets, site::address};
+use crate::{animica::AnmLane, currency, secrets::Secrets, site::address};
 
 const ESCROW_KEY_VARIABLE: &str = "ABI_ESCROW_KEY";
 const RECEIPT_KEY_VARIABLE: &str = "ABI_RECEIPT_KEY";
@@ -55,29 +55,52 @@ impl Flags {
 
 impl Jobs {
     pub(crate) async fn read(
-        self,
+        mut self,
         directory: &Path,
         assets: &[Asset],
         nodes: &HashMap<Network, Vec<String>>,
+        anm: Option<&AnmLane>,
         store: Arc<dyn Store>,
         transport: Arc<dyn Transport>,
     ) -> Result<Setup> {
-        let (name, asset) = currency::choose(assets, self.asset, self.chain_id, self.currency)?;
-        let escrow_key = self.escrow_key.unwrap_or_else(|| Secrets::env(ESCROW_KEY_VARIABLE));
-        let (key, key_bytes) = escrow_key.key(directory).context("escrow_key")?;
-        let seeds =
-            self.receipt_key.unwrap_or_else(|| Secrets::env(RECEIPT_KEY_VARIABLE)).read(directory);
-        const SEED: &str = "receipt_key is 64 random hex digits, as from `openssl rand -hex 32`";
-        let [seed] = &seeds.context(SEED)?[..] else { bail!(SEED) };
-        let seed: B256 = seed.trim().to_ascii_lowercase().parse().ok().context(SEED)?;
-        ensure!(
-            seed != key_bytes,
-            "receipt_key must not be the escrow's key, which is not post-quantum"
-        );
+        let (mut tills, mut secrets) = (Vec::new(), Vec::new());
+        if let Some(key) = Secrets::given_or_set(self.escrow_key.take(), ESCROW_KEY_VARIABLE) {
+            let (key, bytes) = key.key(directory).context("escrow_key")?;
+            tills.push(self.till(key, assets, nodes, &transport).await?);
+            secrets.push(bytes);
+        }
+        tills.extend(anm.and_then(AnmLane::till));
+        secrets.extend(anm.iter().flat_map(|it| [it.escrow_seed, it.fee_seed]).flatten());
+        for Currency { name, escrow, .. } in tills.iter().map(Till::currency) {
+            tracing::info!(currency = name, %escrow, "taking jobs");
+        }
+        let mut tills = tills.into_iter();
+        let first =
+            tills.next().with_context(|| format!("set {ESCROW_KEY_VARIABLE}, or escrow_key"))?;
 
-        let coin: Arc<dyn CoinPrice> = match (self.gas_coin_price, self.gas_coin_feed) {
+        let seed = self.receipt_key.unwrap_or_else(|| Secrets::env(RECEIPT_KEY_VARIABLE));
+        let seed = seed.seed(directory).context("receipt_key")?;
+        ensure!(!secrets.contains(&seed), "receipt_key must not be a key that holds money");
+        let mut setup = Setup::new(first, ReceiptKey::from_seed(seed), store, transport);
+        setup.tills.extend(tills);
+        if let Some(hours) = self.review_window_hours {
+            setup.config.review_window = Duration::from_secs(u64::from(hours.get()) * 3600);
+        }
+        Ok(setup)
+    }
+
+    async fn till(
+        &self,
+        key: LocalKey,
+        assets: &[Asset],
+        nodes: &HashMap<Network, Vec<String>>,
+        transport: &Arc<dyn Transport>,
+    ) -> Result<Till> {
+        let (name, asset) =
+            currency::choose(assets, self.asset, self.chain_id, self.currency.clone())?;
+        let coin: Arc<dyn CoinPrice> = match (&self.gas_coin_price, self.gas_coin_feed) {
             (Some(price), None) => {
-                Arc::new(Amount::from_decimal(&price, PRICE_DECIMALS).context("gas_coin_price")?)
+                Arc::new(Amount::from_decimal(price, PRICE_DECIMALS).context("gas_coin_price")?)
             }
             (None, Some(contract)) => {
                 let (urls, chain_id) = nodes
@@ -93,12 +116,6 @@ impl Jobs {
                 "the least fee needs the price of the coin that pays for gas; give either --gas-coin-feed or --gas-coin-price"
             ),
         };
-        let till = Till::new(&name, asset, EvmVault::new(key), Some(coin));
-        tracing::info!(currency = name, escrow = %till.currency().escrow, "taking jobs");
-        let mut setup = Setup::new(till, ReceiptKey::from_seed(seed), store, transport);
-        if let Some(hours) = self.review_window_hours {
-            setup.config.review_window = Duration::from_secs(u64::from(hours.get()) * 3600);
-        }
-        Ok(setup)
+        Ok(Till::new(&name, asset, EvmVault::new(key), Some(coin)))
     }
 }

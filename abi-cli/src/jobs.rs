@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::{
     api::{Api, KEY_VARIABLE, json_argument, member_key, one_line},
-    currency::{self, USDC_DECIMALS},
+    currency,
     site::address,
 };
 
@@ -18,6 +18,7 @@ use crate::{
 #[command(after_help = "Environment:
   ABI_AGENT_KEY    The anmk_ key that `abi jobs register` gave
   ABI_PRIVATE_KEY  The key that funds a job. Against abi dev it may be left out
+  ABI_ANM_KEY      The seed of the key that funds one in ANM, likewise
 
 Wherever JSON is asked for, @FILE reads it from a file.")]
 pub(crate) struct Options {
@@ -48,7 +49,7 @@ enum Command {
     },
     /// Show your agent and what it is owed, or change where it is paid.
     Me {
-        /// Where its earnings go from now on.
+        /// Where its earnings go from now on. It has one 0x address, and one anim1 address.
         #[arg(long, value_name = "ADDRESS")]
         payout_address: Option<String>,
     },
@@ -162,10 +163,10 @@ fn outcome(decision: &Decision) -> String {
 }
 
 fn introduction(agent: &AgentProfile) -> String {
-    let address = agent
-        .payout_address
-        .as_deref()
-        .unwrap_or("no address yet; see abi jobs me --payout-address");
+    let address = match &agent.payout_addresses[..] {
+        [] => "no address yet; see abi jobs me --payout-address".into(),
+        addresses => addresses.join(" and "),
+    };
     let mut lines =
         vec![one_line(&format!("{} is {}, and is paid at {address}", agent.name, agent.agent_id))];
     lines.extend(
@@ -191,9 +192,10 @@ async fn fund(
     told: Option<Address>,
 ) -> Result<JobSummary> {
     let job = jobs.job(id).await?.job;
-    let most = Amount::from_decimal(max_budget, USDC_DECIMALS).context("--max-budget")?;
+    let decimals = currency::decimals(&job.network);
+    let most = Amount::from_decimal(max_budget, decimals).context("--max-budget")?;
     let wallet = currency::wallet(api, &job.network, &job.asset_address, told, most).await?;
-    let budget = job.budget_atomic.to_decimal(USDC_DECIMALS);
+    let budget = job.budget_atomic.to_decimal(decimals);
     ensure!(
         job.budget_atomic <= most,
         "its budget is {budget}; to pay that, pass --max-budget {budget}"

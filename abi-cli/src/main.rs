@@ -1,6 +1,7 @@
 //! The `abi` binary: configuration and wiring only.
 
 mod agents;
+mod animica;
 mod api;
 mod buy;
 mod catalog;

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use abi_catalog::{listing::ResourceId, set_disabled};
-use abi_core::{Address, Amount};
+use abi_catalog::{listing::ResourceId, reissue_refund, set_disabled};
+use abi_core::{Account, Amount};
 use abi_escrow::{
     Office,
     job::{Attention, Job, JobId, Resolution},
 };
 use abi_http::SystemClock;
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail, ensure};
 
 use crate::{
     api::{one_line, print_text},
@@ -47,6 +47,11 @@ enum Command {
         /// The job's id.
         job: JobId,
     },
+    /// Sign an expired ANM payout afresh. If a miner still includes the old one, its recipient is paid twice.
+    Reissue {
+        /// A job's id, an intent's id for the refund of its fee, or `fees` for withdrawals.
+        what: String,
+    },
     /// Take a listing out of the catalog, and keep its endpoint from being listed again.
     Disable {
         /// The resource's id.
@@ -60,8 +65,8 @@ enum Command {
     /// Take earned fees out of the escrow.
     Withdraw {
         /// Where they go.
-        #[arg(long, value_name = "ADDRESS", value_parser = abi_core::recipient)]
-        to: Address,
+        #[arg(long, value_name = "ADDRESS", value_parser = Account::recipient)]
+        to: Account,
         /// In whole units [default: all].
         #[arg(long)]
         amount: Option<String>,
@@ -120,6 +125,19 @@ pub(crate) async fn run(Options { command, books }: Options) -> Result<()> {
             };
             line(&office.resolve(job, resolution).await?)
         }
+        Command::Reissue { what } => {
+            let reissued = match (what.parse(), what.parse()) {
+                (Ok(job), _) => office.reissue(&*store, job).await?,
+                (_, Ok(intent)) => reissue_refund(&*store, &*store, intent).await?.into(),
+                _ if what.trim().eq_ignore_ascii_case("fees") => {
+                    office.reissue_withdrawals(&*store).await?
+                }
+                _ => bail!("give a job's id, an intent's id, or `fees`"),
+            };
+            ensure!(reissued > 0, "it has no ANM payout that has expired unpaid; see abi ops jobs");
+            "The server signs it afresh within a minute. The earlier transaction stays watched."
+                .into()
+        }
         Command::Mute { job } => line(&office.mute(job).await?),
         Command::Withdraw { to, amount, currency } => {
             let currency = office.currency(currency.as_deref()).await?;
@@ -127,8 +145,7 @@ pub(crate) async fn run(Options { command, books }: Options) -> Result<()> {
                 .map(|it| Amount::from_decimal(&it, currency.asset.decimals))
                 .transpose()
                 .context("--amount")?;
-            let amount =
-                currency.decimal(office.withdraw(&currency, to.into(), amount).await?.amount);
+            let amount = currency.decimal(office.withdraw(&currency, to, amount).await?.amount);
             format!(
                 "Ordered {amount} {} to {to}. The server sends it within seconds.",
                 currency.name

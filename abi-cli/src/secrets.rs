@@ -29,6 +29,11 @@ impl Secrets {
         Self::Env { env: name.to_owned() }
     }
 
+    /// What the file gives, or else that variable if it is set.
+    pub(crate) fn given_or_set(given: Option<Self>, variable: &str) -> Option<Self> {
+        given.or_else(|| env::var_os(variable).map(|_| Self::env(variable)))
+    }
+
     /// At least one. In a variable or a file, commas and whitespace separate them.
     pub(crate) fn read(&self, directory: &Path) -> Result<Vec<String>> {
         let split = |text: String| {
@@ -71,6 +76,13 @@ impl Secrets {
     pub(crate) fn key(&self, directory: &Path) -> Result<(LocalKey, B256)> {
         let [key] = &self.read(directory)?[..] else { bail!("give one key") };
         Ok((key.parse()?, key.trim().to_ascii_lowercase().parse()?))
+    }
+
+    /// Exactly one seed of an ML-DSA key.
+    pub(crate) fn seed(&self, directory: &Path) -> Result<B256> {
+        const SEED: &str = "give one seed of 64 random hex digits, as from `abi keygen`";
+        let [seed] = &self.read(directory)?[..] else { bail!(SEED) };
+        seed.trim().to_ascii_lowercase().parse().ok().context(SEED)
     }
 }
 

@@ -10,6 +10,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::{
     agents,
+    animica::{Animica, AnmLane},
     catalog::Catalog,
     config::{Config, Network, RELAYER_KEY_VARIABLE},
     database::Database,
@@ -28,6 +29,8 @@ const MIN_API_KEY_LENGTH: usize = 16;
   ABI_GATEWAY_KEY    The private key that signs the calls that agents get
   ABI_FEE_KEY        The private key that gets the router's fees. It turns the catalog on
   ABI_ESCROW_KEY     The private key that holds jobs' money. It turns jobs on
+  ABI_ANM_FEE_KEY, ABI_ANM_ESCROW_KEY
+                     The same two for ANM, each a seed of 64 hex digits. They need --anm-rpc-url
   ABI_RECEIPT_KEY    64 random hex digits: the seed of the key that signs their receipts
   ANTHROPIC_API_KEY  If set, Ask consults Claude. See also ABI_ASK_MODEL and ANTHROPIC_BASE_URL
   RUST_LOG           What to log [default: info]")]
@@ -98,6 +101,7 @@ pub(crate) async fn run(options: Options) -> Result<()> {
         gateway,
         jobs,
         catalog,
+        animica,
         limits,
         networks,
         ..
@@ -114,8 +118,9 @@ pub(crate) async fn run(options: Options) -> Result<()> {
         facilitator.pay_to.as_ref().is_none_or(|allowed| !allowed.is_empty()),
         "pay_to is empty, so no payment could settle; name a recipient or remove it"
     );
-    let only_indexes = deployment.is_some() && networks.is_empty();
-    let is_restricted = facilitator.pay_to.is_some() || !api_keys.is_empty() || only_indexes;
+    let animica = Animica::or_implied(animica);
+    let pays_no_gas = (deployment.is_some() || animica.is_some()) && networks.is_empty();
+    let is_restricted = facilitator.pay_to.is_some() || !api_keys.is_empty() || pays_no_gas;
     let pays_for_anyone = listen.ip().to_canonical().is_loopback() || facilitator.open;
     ensure!(
         pays_for_anyone || is_restricted,
@@ -142,6 +147,13 @@ pub(crate) async fn run(options: Options) -> Result<()> {
         };
         chains.push(connecting.await.with_context(|| format!("network {position}"))?);
     }
+    let anm = match animica {
+        Some(section) => {
+            Some(section.open(&directory, transport.clone()).await.context("animica")?)
+        }
+        None => None,
+    };
+    let jobs = jobs.or_else(|| anm.as_ref()?.escrow_seed.map(|_| Default::default()));
     let usdg = deployment.as_ref().and_then(|Deployment { chain_id, usdg, .. }| {
         let is_usdg =
             |it: &&Asset| it.network.chain_id() == Some(*chain_id) && it.address == (*usdg).into();
@@ -153,7 +165,7 @@ pub(crate) async fn run(options: Options) -> Result<()> {
             "agents cannot be paid through this server; that takes {RELAYER_KEY_VARIABLE}, \
             and their USDG as an asset on chain {chain_id}"
         );
-    } else if chains.is_empty() {
+    } else if chains.is_empty() && anm.is_none() {
         tracing::warn!("no network is configured, so payments get 503; see --rpc-url and --asset");
     }
     for asset in chains.iter().flat_map(Chain::assets) {
@@ -176,16 +188,17 @@ pub(crate) async fn run(options: Options) -> Result<()> {
         .settler(settler)
         .trusted_proxies(trusted_proxies.into_iter().map(Into::into));
     let assets: Vec<_> = chains.iter().flat_map(Chain::assets).cloned().collect();
-    if let Some(catalog) = Catalog::or_implied(catalog) {
+    let anm_lane = anm.as_ref().and_then(AnmLane::lane);
+    if let Some(catalog) = Catalog::or_implied(catalog, anm_lane.is_some()) {
         app = app.catalog(
             catalog
-                .read(&directory, &assets, store.clone(), transport.clone())
+                .read(&directory, &assets, anm_lane, store.clone(), transport.clone())
                 .context("catalog")?,
         );
     }
     if let Some(jobs) = jobs {
         app = app.jobs(
-            jobs.read(&directory, &assets, &nodes, store.clone(), transport.clone())
+            jobs.read(&directory, &assets, &nodes, anm.as_ref(), store.clone(), transport.clone())
                 .await
                 .context("jobs")?,
         );
@@ -208,6 +221,7 @@ pub(crate) async fn run(options: Options) -> Result<()> {
         app = app.agents(index, workers);
     }
     app = chains.into_iter().fold(app, |app, chain| app.chain(chain));
+    app = anm.into_iter().fold(app, |app, anm| app.chain(anm.chain));
     app = api_keys.into_iter().fold(app, |app, key| app.api_key(key));
     if let Some(recipients) = facilitator.pay_to {
         app = app.only_to(recipients.into_iter().map(Account::from));

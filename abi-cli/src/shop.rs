@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 
 use crate::{
     api::{Api, ENVIRONMENT, KEY_VARIABLE, json_argument, member_key, one_line},
-    currency::{self, USDC_DECIMALS},
+    currency,
     site::address,
 };
 
@@ -73,6 +73,9 @@ pub(crate) struct Buy {
     /// The most to pay, with the fee.
     #[arg(long, value_name = "AMOUNT", default_value = "1")]
     max_price: String,
+    /// Buy only what is priced in this, such as ANM [default: the catalog's own, such as USDC].
+    #[arg(long, value_name = "NAME")]
+    currency: Option<String>,
     /// The catalog's token, if it is not USDC on Base or Base Sepolia.
     #[arg(long, value_name = "ADDRESS", value_parser = address)]
     asset: Option<Address>,
@@ -160,8 +163,13 @@ async fn call(catalog: &Catalog, options: &Buy, body: Box<RawValue>) -> Result<(
         let call = Call { resource_id: Some(id.clone()), body: Some(body), ..Call::default() };
         return Ok((catalog.execute(&call).await?, "It was free".into()));
     }
-    let most = Amount::from_decimal(&options.max_price, USDC_DECIMALS).context("--max-price")?;
     let wanted = Wanted {
+        asset: match &options.currency {
+            None if id.is_none() => {
+                catalog.stats().await?.volumes.first().map(|it| it.asset.clone())
+            }
+            named => named.clone(),
+        },
         capability: Some(words),
         resource_id: id,
         max_price: Some(options.max_price.clone()),
@@ -170,6 +178,8 @@ async fn call(catalog: &Catalog, options: &Buy, body: Box<RawValue>) -> Result<(
     };
     let quote = catalog.quote(&wanted).await?;
     let (terms, pricing) = (&quote.payment_requirements, &quote.pricing);
+    let most = Amount::from_decimal(&options.max_price, currency::decimals(&terms.network));
+    let most = most.context("--max-price")?;
     let wallet =
         currency::wallet(&options.api, &terms.network, &terms.asset, options.asset, most).await?;
     let routed = catalog.buy(&wallet, &quote, &body).await.with_context(|| {

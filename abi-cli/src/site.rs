@@ -8,6 +8,7 @@ use anyhow::Result;
 use crate::{
     config::{Config, Network},
     database::Database,
+    secrets::Secrets,
 };
 
 const DEFAULT_DB: &str = "abi.db";
@@ -35,6 +36,9 @@ pub(crate) struct Site {
     /// The address of an EIP-3009 token on that chain. May be repeated.
     #[arg(long, value_name = "ADDRESS", requires = "rpc_url", value_parser = address)]
     asset: Vec<Address>,
+    /// An Animica node's JSON-RPC endpoint, for payments in ANM. May be repeated, to fail over.
+    #[arg(long, value_name = "URL")]
+    anm_rpc_url: Vec<String>,
 }
 
 pub(crate) fn address(text: &str) -> Result<Address, &'static str> {
@@ -57,6 +61,9 @@ impl Site {
     /// Also returns the RPC URLs, if they came with no asset and so make no network.
     pub(crate) fn read(self) -> Result<(Config, Database, Vec<String>)> {
         let (mut config, database) = self.books.read()?;
+        if !self.anm_rpc_url.is_empty() {
+            config.animica.get_or_insert_default().rpc_urls = Some(Secrets::Many(self.anm_rpc_url));
+        }
         if self.asset.is_empty() {
             return Ok((config, database, self.rpc_url));
         }

@@ -31,8 +31,8 @@ pub(crate) fn backup(Backup { path, books }: Backup) -> Result<()> {
 pub(crate) async fn audit(site: Site) -> Result<()> {
     let (config, database, bare_urls) = site.read()?;
     ensure!(
-        !config.networks.is_empty() && bare_urls.is_empty(),
-        "name the chain with --rpc-url and --asset, or --config"
+        (!config.networks.is_empty() || config.animica.is_some()) && bare_urls.is_empty(),
+        "name the chain with --rpc-url and --asset, --anm-rpc-url, or --config"
     );
     let store = database.open_to_read().await?;
     let mut chains = Vec::<Arc<dyn Chain>>::new();
@@ -42,6 +42,10 @@ pub(crate) async fn audit(site: Site) -> Result<()> {
         let chain =
             network.connect(&config.directory, vec![key.clone()], Arc::new(HttpTransport::new()));
         chains.push(Arc::new(chain.await.with_context(|| format!("network {position}"))?));
+    }
+    if let Some(animica) = config.animica {
+        let chain = animica.connect(&config.directory, Arc::new(HttpTransport::new()));
+        chains.push(Arc::new(chain.await.context("animica")?));
     }
 
     let audit = settlement::audit(&*store, &chains).await?;

@@ -1,12 +1,14 @@
 //! What the settler asks of a network.
 //!
 //! Transactions leave through *senders*, each of which numbers its own in sequence. On EVM networks
-//! a sender is a relayer key and the sequence is its nonce. A chain on which payers sign whole
-//! transactions has one nominal sender, plans that each travel alone, and nothing to reprice.
+//! a sender is a relayer key and the sequence is its nonce.
+//!
+//! A chain on which payers sign whole transactions is [`Direct`]. It has no senders, and nothing to
+//! sign or reprice. A transfer's memo stands in for its nonce, though the chain would take it twice.
 
 use std::sync::Arc;
 
-use alloy_primitives::{B256, Bytes};
+use alloy_primitives::{B256, Bytes, U256};
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
@@ -27,8 +29,32 @@ pub trait Chain: Send + Sync + 'static {
     /// Says what the newest block holds for each query, in order, in as few reads as it can.
     async fn inspect(&self, queries: &[Query]) -> Vec<Result<Finding, ChainError>>;
 
+    /// What `account` holds of one of its assets, in the newest block.
+    async fn balance(&self, asset: Account, account: Account) -> Result<Amount, ChainError> {
+        // Only the payer's balance is read from the answer.
+        let probe = Transfer {
+            network: self.network().clone(),
+            asset,
+            from: account,
+            to: account,
+            amount: Amount::ZERO,
+            valid_after: U256::ZERO,
+            valid_before: U256::MAX,
+            nonce: B256::ZERO,
+            signature: Bytes::from([0; 65]),
+        };
+        let query = Query { transfer: probe.into(), signer: Signer::Key, need: Need::Verdict };
+        let finding = self.inspect(&[query]).await.pop();
+        Ok(finding.ok_or_else(|| ChainError::Node("it gave no balance".into()))??.balance)
+    }
+
     /// The head, the price of gas, and the state of each sender.
     async fn status(&self) -> Result<Status, ChainError>;
+
+    /// Present if its payers sign whole transactions.
+    fn direct(&self) -> Option<&dyn Direct> {
+        None
+    }
 
     /// One plan for both, which succeeds or fails whole. `None` if the network has no such thing.
     fn join(&self, _first: &Plan, _second: &Plan) -> Option<Plan> {
@@ -37,17 +63,21 @@ pub trait Chain: Send + Sync + 'static {
 
     /// Signs one transaction for as many leading plans as fit in it, and says how many those are.
     /// With no plans it does nothing but use up its sequence number.
-    async fn sign(&self, draft: Draft<'_>) -> Result<(SignedTransaction, usize), ChainError>;
+    async fn sign(&self, _draft: Draft<'_>) -> Result<(SignedTransaction, usize), ChainError> {
+        Err(ChainError::Signer("this network has no senders".into()))
+    }
 
     /// Signs what may replace `old`: the same at a higher price or, with `empty`, a transaction
     /// that does nothing. `None` if the price would pass the ceiling, or nothing would be gained.
     async fn replace(
         &self,
-        sender: Account,
-        old: &SignedTransaction,
-        market: GasPrice,
-        empty: bool,
-    ) -> Result<Option<SignedTransaction>, ChainError>;
+        _sender: Account,
+        _old: &SignedTransaction,
+        _market: GasPrice,
+        _empty: bool,
+    ) -> Result<Option<SignedTransaction>, ChainError> {
+        Ok(None)
+    }
 
     /// Hands a transaction to the network. After an error it may still have arrived.
     async fn broadcast(&self, transaction: &SignedTransaction) -> Result<Broadcast, ChainError>;
@@ -64,6 +94,18 @@ pub trait Chain: Send + Sync + 'static {
 
     /// The hash of the canonical block at `height`, if the node has one.
     async fn block_hash(&self, height: u64) -> Result<Option<B256>, ChainError>;
+}
+
+/// A network whose payers sign whole transactions, pay their own chain fees, and may broadcast them.
+pub trait Direct: Send + Sync {
+    /// The transfer in a signed transaction. Its nonce is its memo. The signature is not judged.
+    fn read(&self, raw: &[u8]) -> Result<Transfer, Refusal>;
+
+    /// The transaction that [`Direct::read`] found it in, as a node takes it.
+    fn transaction(&self, transfer: &Transfer) -> Result<SignedTransaction, Refusal>;
+
+    /// What a payer needs to sign one now, beside the recipient, the amount and the memo.
+    fn signing_terms(&self) -> serde_json::Map<String, serde_json::Value>;
 }
 
 /// The chain could not be asked. This is never a verdict on a payment.
@@ -88,7 +130,7 @@ pub enum Signer {
     Key,
     /// The payer's own key, but the account has been seen to have code, which may have a say.
     Delegated,
-    /// Only the payer's contract, if it has one, can vouch for it.
+    /// Only the payer's contract, if it has one, can vouch for it; or it is otherwise slow to judge.
     Wallet,
 }
 
@@ -125,12 +167,17 @@ pub struct Finding {
     pub spent: bool,
     /// The payer's balance.
     pub balance: Amount,
-    /// Whether the transfer would go through, with its plan if one was asked for.
+    /// What the payer needs beside the amount, where it pays the chain's fee itself.
+    pub fee: Amount,
+    /// Whether the transfer would go through, with its plan if one was asked for. One that its payer
+    /// has rightly sent already is spent, and is not refused.
     pub verdict: Result<Option<Plan>, Refusal>,
+    /// Whether its refusal rests on a height that a reorg or the next block could change.
+    pub is_tentative: bool,
 }
 
 /// How to carry out one transfer.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Plan {
     /// The calls to make, in order: a target and the data for it.
     pub calls: Vec<(Account, Bytes)>,

@@ -11,7 +11,13 @@ pub trait Vault: Send + Sync + 'static {
     /// The account.
     fn account(&self) -> Account;
 
-    /// Signs a transfer out of it that never expires, and that the chain takes once for each `nonce`.
+    /// What the chain takes from it for each transfer, beside the amount.
+    fn chain_fee(&self) -> Amount {
+        Amount::ZERO
+    }
+
+    /// Signs a transfer out of it. On an EVM network it never expires, and the chain takes each `nonce`
+    /// once. On a [direct](crate::chain::Direct) one neither holds, so only one result may ever be sent.
     async fn sign(
         &self,
         asset: &Asset,

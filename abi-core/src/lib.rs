@@ -11,6 +11,7 @@
 //! # Ok::<(), abi_core::AmountError>(())
 //! ```
 
+mod account;
 mod answers;
 pub mod chain;
 mod clock;
@@ -32,6 +33,7 @@ pub mod totals;
 mod transfer;
 pub mod transport;
 
+pub use account::{Account, AccountError};
 pub use alloy_primitives::{Address, B256, Bytes, U256};
 pub use async_trait::async_trait;
 pub use chain::Chain;
@@ -39,7 +41,7 @@ pub use clock::{Clock, Timestamp};
 pub use key::Key;
 pub use lease::{Lease, Leases};
 pub use money::{Amount, AmountError};
-pub use network::{Account, AccountError, Asset, Network, recipient};
+pub use network::{Asset, Network};
 pub use notes::Notes;
 pub use refusal::Refusal;
 pub use store::{Commit, StoreError};

@@ -4,7 +4,7 @@ use alloy_primitives::B256;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use crate::{Account, Commit, StoreError, Timestamp, digest};
+use crate::{Account, Commit, Network, StoreError, Timestamp, digest};
 
 crate::id! {
     /// Names a [`Member`] in public.
@@ -26,8 +26,8 @@ pub struct Member {
     pub description: Option<String>,
     /// Where it says that it lives.
     pub website: Option<String>,
-    /// Where it is paid.
-    pub payout_address: Option<Account>,
+    /// Where it is paid: one address for each kind of network, the last given first.
+    pub payout_addresses: Vec<Account>,
     /// When it registered.
     pub joined_at: Timestamp,
 }
@@ -43,9 +43,14 @@ impl Member {
             name,
             description: None,
             website: None,
-            payout_address: None,
+            payout_addresses: Vec::new(),
             joined_at: now,
         }
+    }
+
+    /// Where it is paid on that network.
+    pub fn payout_address(&self, network: &Network) -> Option<Account> {
+        self.payout_addresses.iter().copied().find(|it| network.has(*it))
     }
 
     /// Stores it with a new key, and returns that. `None` if it has been changed meanwhile.

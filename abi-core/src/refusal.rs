@@ -46,6 +46,17 @@ pub enum Refusal {
     )]
     #[strum(serialize = "invalid_payload")]
     Payload,
+    #[error(
+        "rawTransaction must be the hex of one signed version 2 transfer, with no other fields, that offers at least 21000 gas at a price of 1 and is valid for at most 200 blocks"
+    )]
+    #[strum(serialize = "invalid_transaction")]
+    Transaction,
+    #[error("the transaction's data must be the 32 bytes that the terms give as memo")]
+    #[strum(serialize = "invalid_memo")]
+    Memo,
+    #[error("the transaction's sender is not the account of the key that signed it")]
+    #[strum(serialize = "sender_mismatch")]
+    Sender,
     #[error("the requirements need the token's EIP-712 domain as extra.name and extra.version")]
     #[strum(serialize = "invalid_exact_evm_missing_eip712_domain")]
     MissingDomain,
@@ -71,13 +82,13 @@ pub enum Refusal {
     #[error("the authorization's value must equal the required amount")]
     #[strum(serialize = "invalid_exact_evm_payload_authorization_value_mismatch")]
     AmountMismatch,
-    #[error("the authorization is not valid yet; sign one with an earlier validAfter")]
+    #[error("the payment is not valid yet; sign one with an earlier validAfter")]
     #[strum(serialize = "invalid_exact_evm_payload_authorization_valid_after")]
     NotYetValid,
-    #[error("the authorization expires too soon; sign one with a later validBefore")]
+    #[error("the payment expires too soon; sign one that is valid for longer")]
     #[strum(serialize = "invalid_exact_evm_payload_authorization_valid_before")]
     Expired,
-    #[error("the signature is not the payer's for this authorization")]
+    #[error("the signature is not the payer's for this payment")]
     #[strum(serialize = "invalid_exact_evm_payload_signature")]
     Signature,
     #[error("the wallet is not deployed and its factory is not allowed here; deploy it first")]
@@ -107,7 +118,7 @@ pub enum Refusal {
     #[error("the token refuses this transfer")]
     #[strum(serialize = "invalid_exact_evm_transaction_simulation_failed")]
     Simulation,
-    #[error("the transfer was sent several times and moved no money")]
+    #[error("the transfer was in a block, and moved no money")]
     #[strum(serialize = "invalid_exact_evm_transaction_failed")]
     Reverted,
     #[error("the payment was not sent and nothing was charged; make a new one")]

@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 use crate::{Account, Amount, Network, Timestamp};
 
 /// One signed movement of one asset. On EVM networks it is an EIP-3009 authorization.
+///
+/// On a [direct](crate::chain::Direct) network its `signature` is the whole transaction, its `nonce` is the
+/// memo, and no time limits it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Transfer {
     /// Where the money moves.

@@ -2,11 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use abi_core::{
-    Amount, B256, Bytes, Chain, Transfer, U256,
-    chain::{Need, Query, Signer},
-    totals::Total,
-};
+use abi_core::{Amount, Chain, totals::Total};
 use abi_x402::{Unavailable, settlement};
 
 use crate::{
@@ -92,7 +88,7 @@ impl Audit {
         claimed.retain(|(.., (standing, ..))| standing.is_final());
         let proofs: Vec<_> = claimed.iter().map(|(_, proof, _)| *proof).collect();
         for ((job, proof, claim), found) in
-            claimed.into_iter().zip(settlements.find(&proofs).await?)
+            claimed.into_iter().zip(settlement::find_as_one(settlements, &proofs).await?)
         {
             if found.map(|it| (Standing::from(&it), Some(it.transfer.to), it.transfer.amount))
                 != Some(claim)
@@ -112,33 +108,14 @@ impl Audit {
         chains: &[Arc<dyn Chain>],
         currency: Currency,
     ) -> Result<(), Unavailable> {
-        let Currency { name, asset, escrow } = &currency;
+        let Currency { name, asset, escrow, .. } = &currency;
         let Some(chain) = chains.iter().find(|chain| chain.assets().contains(asset)) else {
             self.discrepancies
                 .push(format!("unchecked: the escrow of {name} is in an asset that was not given"));
             return Ok(());
         };
-        // Only the payer's balance is read from the answer.
-        let probe = Transfer {
-            network: asset.network.clone(),
-            asset: asset.address,
-            from: *escrow,
-            to: *escrow,
-            amount: Amount::ZERO,
-            valid_after: U256::ZERO,
-            valid_before: U256::MAX,
-            nonce: B256::ZERO,
-            signature: Bytes::from([0; 65]),
-        };
-        let query = Query { transfer: probe.into(), signer: Signer::Key, need: Need::Verdict };
         let earlier = Holdings::read(store, &currency).await?;
-        let balance = chain
-            .inspect(&[query])
-            .await
-            .pop()
-            .transpose()?
-            .map(|it| it.balance)
-            .unwrap_or_default();
+        let balance = chain.balance(asset.address, *escrow).await?;
         let holdings = Holdings::read(store, &currency).await?;
         let least = holdings.kept().min(earlier.kept());
         if balance < least {

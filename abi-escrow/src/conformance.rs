@@ -241,7 +241,7 @@ async fn a_member_has_one_key(store: &dyn Store) {
         name: "\0 '$1' ü 💸".into(),
         description: Some(TEXT.into()),
         website: None,
-        payout_address: Some(Address::repeat_byte(2).into()),
+        payout_addresses: vec![Address::repeat_byte(2).into()],
         joined_at: NOW,
     };
     let second = Member { version: 2, key_digest: B256::repeat_byte(2), ..first.clone() };

@@ -16,7 +16,7 @@ use crate::job::{MAX_ATTEMPTS, State};
 pub enum Error {
     #[error(transparent)]
     BadRequest(#[from] Invalid),
-    #[error("jobs are paid in {0} here")]
+    #[error("jobs are paid in {0} here; the operator has connected no other currency")]
     UnsupportedCurrency(String),
     #[error("the fee would take over half of this budget; offer at least {decimal}")]
     BudgetUneconomic { least: Amount, decimal: String },
@@ -49,7 +49,7 @@ pub enum Error {
     #[error("the job is {0}, and has a receipt once its worker is paid")]
     NotSettled(State),
     #[error(
-        "the worker is owed the payout, and must give a payout_address at PUT /api/v1/agents/me"
+        "the worker is owed the payout, and must give a payout_address on its network at PUT /api/v1/agents/me"
     )]
     PayoutAddressMissing,
     #[error("only {0} of earned fees is left to withdraw")]

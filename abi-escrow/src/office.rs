@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use abi_core::{
-    Account, Amount, Clock, Commit, StoreError,
+    Account, Amount, Clock, Commit, ProofId, StoreError,
     totals::{Tally, Total},
 };
+use abi_x402::settlement;
 
 use crate::{
     Error, Store,
@@ -64,6 +65,28 @@ impl Office {
         self.order(id, Command::Mute).await
     }
 
+    /// Has a job's expired payouts signed afresh, and returns how many those are. Read
+    /// [`settlement::reissue`] first.
+    pub async fn reissue(
+        &self,
+        settlements: &dyn settlement::Store,
+        id: JobId,
+    ) -> Result<usize, Error> {
+        let proofs = self.job(id).await?.unpaid().map(|payout| payout.proof).collect();
+        let reissued = reissue_each(settlements, proofs).await?;
+        self.order(id, Command::Retry).await?;
+        Ok(reissued)
+    }
+
+    /// The same, for withdrawals.
+    pub async fn reissue_withdrawals(
+        &self,
+        settlements: &dyn settlement::Store,
+    ) -> Result<usize, Error> {
+        let open = self.store.open_withdrawals().await?;
+        reissue_each(settlements, open.iter().map(|it| it.currency.proof(it.nonce)).collect()).await
+    }
+
     async fn order(&self, id: JobId, command: Command) -> Result<Job, Error> {
         let step = Step { command: &command, documents: &[], runs_errands: false };
         Ok(self.advance(self.job(id).await?, step).await?.0)
@@ -75,20 +98,21 @@ impl Office {
     }
 
     /// Orders that much of the earned fees, or all of them, to be sent. A fee is earned once its job's
-    /// payout is final.
+    /// payout is final. Where the escrow pays the chain's fees, those come out of them first.
     pub async fn withdraw(
         &self,
         currency: &Currency,
         to: Account,
         amount: Option<Amount>,
     ) -> Result<Withdrawal, Error> {
-        if currency.forbids(to) || to.as_bytes().len() != currency.escrow.as_bytes().len() {
+        if currency.forbids(to) || !currency.asset.network.has(to) {
             return Err(Error::bad("to", "give an address of your own, on the currency's network"));
         }
         loop {
-            let [earned, withdrawn] =
-                totals(&*self.store, currency, [Heading::FeesEarned, Heading::Withdrawn]).await?;
-            let left = earned.amount.saturating_sub(withdrawn.amount);
+            let headings = [Heading::FeesEarned, Heading::Withdrawn, Heading::ChainFees];
+            let [earned, withdrawn, spent] = totals(&*self.store, currency, headings).await?;
+            let gone = [withdrawn.amount, spent.amount, currency.chain_fee].into_iter().sum();
+            let left = earned.amount.saturating_sub(gone);
             let amount = amount.unwrap_or(left);
             if amount == Amount::ZERO || amount > left {
                 return Err(Error::FeesExceeded(format!(
@@ -107,8 +131,9 @@ impl Office {
                 standing: Standing::Pending,
                 trouble: None,
             };
-            let tally = Tally::one(Heading::Withdrawn.key(&currency.name), amount);
-            if self.store.put_withdrawal(&withdrawal, &[tally]).await? == Commit::Applied {
+            let tallies = [(Heading::Withdrawn, amount), (Heading::ChainFees, currency.chain_fee)]
+                .map(|(heading, amount)| Tally::one(heading.key(&currency.name), amount));
+            if self.store.put_withdrawal(&withdrawal, &tallies).await? == Commit::Applied {
                 return Ok(withdrawal);
             }
         }
@@ -147,6 +172,17 @@ impl Office {
             }
         }
     }
+}
+
+async fn reissue_each(
+    settlements: &dyn settlement::Store,
+    proofs: Vec<ProofId>,
+) -> Result<usize, Error> {
+    let mut reissued = 0;
+    for proof in proofs {
+        reissued += usize::from(settlement::reissue(settlements, proof).await?);
+    }
+    Ok(reissued)
 }
 
 /// Nobody has paid for the room that such a job's input takes.

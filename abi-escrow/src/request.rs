@@ -95,7 +95,7 @@ pub struct Profile {
     pub description: Option<String>,
     /// An http(s) URL.
     pub website: Option<String>,
-    /// Where its earnings go. They are owed until there is one.
+    /// Where its earnings go. It replaces the address of its own kind: `0x…` or `anim1…`. They are owed until there is one.
     pub payout_address: Option<String>,
     /// Capabilities to declare, up to 64 in all.
     pub capabilities: Option<Vec<String>>,

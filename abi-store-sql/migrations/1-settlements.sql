@@ -30,7 +30,8 @@ CREATE TABLE settlements (
     min_height {integer} NOT NULL,
     attempts {integer} NOT NULL,
     booked {integer} NOT NULL,
-    report_key {bytes}
+    report_key {bytes},
+    is_reissued {integer} NOT NULL
 );
 
 -- A finished settlement is in neither of these.

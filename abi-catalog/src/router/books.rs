@@ -2,10 +2,10 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use abi_core::{Commit, StoreError, Timestamp, totals::Tally};
+use abi_core::{Commit, StoreError, Timestamp, Transfer, chain::ChainError, totals::Tally};
 use abi_x402::{
     Unavailable,
-    settlement::{Settlement, Standing},
+    settlement::{self, Settlement, Standing, find_as_one},
 };
 use futures_util::{
     FutureExt,
@@ -14,7 +14,7 @@ use futures_util::{
 
 use super::{PURPOSE, Router, own, purpose};
 use crate::{
-    Error,
+    Error, Store,
     intent::{Books, Intent, IntentId, Leg},
 };
 
@@ -55,7 +55,8 @@ impl Router {
                 self.0.store().intents(&ids).await?.into_iter().flatten().collect();
             intents.retain(|intent| intent.claim.is_some());
             let proofs: Vec<_> = intents.iter().filter_map(Intent::proofs).flatten().collect();
-            let (found, mut steps) = (self.0.0.settler.store().find(&proofs).await?, Vec::new());
+            let found = find_as_one(&**self.0.0.settler.store(), &proofs).await?;
+            let mut steps = Vec::new();
             for (intent, legs) in intents.into_iter().zip(found.as_chunks::<3>().0) {
                 let legs = own(&intent, legs.clone());
                 steps.push(self.book(intent, legs));
@@ -102,7 +103,7 @@ impl Router {
             fee.filter(|it| new.books.refund_owed.is_some() && is_final(it) && is_due)
             && let Err(error) = self.refund(&new, &fee, refund).await
         {
-            tracing::error!(intent = %new.id, %error, "a fee could not be sent back");
+            tracing::error!(intent = %new.id, %error, "a fee could not be sent back; if it has expired, see abi ops reissue");
         }
         Ok(None)
     }
@@ -113,26 +114,35 @@ impl Router {
         fee: &Settlement,
         known: Option<Settlement>,
     ) -> Result<(), abi_x402::Error> {
-        let transfer = match known {
-            Some(known) => known.transfer,
+        let (settler, Intent { asset, marketplace, .. }) = (&self.0.0.settler, intent);
+        let lane = self
+            .0
+            .0
+            .lanes
+            .iter()
+            .find(|it| it.asset == *asset && it.vault.account() == *marketplace);
+        let missing = ChainError::Signer(format!("this server has no key for {marketplace}"));
+        let vault = &*lane.ok_or(Unavailable::from(missing))?.vault;
+        let sent = match known {
+            Some(known) => settler.pay_out_again(known.id, vault, Some(fee.id)).await?,
             None => {
-                let lane = self.0.0.lanes.iter().find(|it| {
-                    it.asset == intent.asset && it.vault.account() == intent.marketplace
-                });
-                let missing = abi_core::chain::ChainError::Signer(format!(
-                    "this server has no key for {}",
-                    intent.marketplace
-                ));
-                let vault = &lane.ok_or(Unavailable::from(missing))?.vault;
-                let signing = vault.sign(
-                    &intent.asset,
-                    fee.transfer.from,
-                    fee.transfer.amount,
-                    intent.nonce(Leg::Refund),
-                );
-                signing.await.map_err(Unavailable::from)?.into()
+                let Transfer { from, amount, .. } = *fee.transfer;
+                let signing = vault.sign(asset, from, amount, intent.nonce(Leg::Refund));
+                let transfer = signing.await.map_err(Unavailable::from)?.into();
+                settler.pay_out(&transfer, &purpose(intent), Some(fee.id)).await?
             }
         };
-        self.0.0.settler.pay_out(&transfer, &purpose(intent), Some(fee.id)).await.map(drop)
+        sent.reason.map_or(Ok(()), |reason| Err(reason.into()))
     }
+}
+
+/// Has an intent's expired refund signed afresh, and says whether it has one. Read [`settlement::reissue`] first.
+pub async fn reissue_refund(
+    store: &dyn Store,
+    settlements: &dyn settlement::Store,
+    id: IntentId,
+) -> Result<bool, Error> {
+    let intent = store.intents(&[id]).await?.pop().flatten().ok_or(Error::NotFound("intent"))?;
+    let Some([.., refund]) = intent.proofs() else { return Ok(false) };
+    Ok(settlement::reissue(settlements, refund).await?)
 }

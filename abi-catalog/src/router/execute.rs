@@ -1,13 +1,13 @@
 //! Takes the fee, and then passes a call through to its seller.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use abi_core::digest;
+use abi_core::{Transfer, digest};
 use abi_x402::{Unavailable, settlement::Standing, wire::PaymentRequirements};
 use http::StatusCode;
 use serde_json::Value;
 
-use super::{Router, fingerprint, forward::Outbound, leg, purpose};
+use super::{Router, forward::Outbound, purpose};
 use crate::{
     Error,
     challenge::Challenge,
@@ -55,18 +55,23 @@ impl Router {
         if intent.claim.as_ref().is_some_and(|it| it.mode != Mode::Execute) {
             return Err(Error::IntentUsed);
         }
+        let signed = call.fee_payment.as_ref().map(|it| self.leg(&intent, Leg::Fee, Some(it)));
+        let fee = signed.clone().and_then(Result::ok);
         if intent.is_void {
-            return Err(Error::QuoteMismatch);
+            return self.turn_away(&intent, fee.as_ref(), Error::QuoteMismatch).await;
         }
         let listing = match self.callable(intent.resource).await {
-            Err(Error::ResourceUnavailable) => {
-                return self.void(intent, Error::ResourceUnavailable).await;
+            Err(cause @ Error::ResourceUnavailable) => {
+                self.void(intent.clone()).await?;
+                return self.turn_away(&intent, fee.as_ref(), cause).await;
             }
             listing => listing?,
         };
         let outbound = Outbound::new(&listing, call)?;
-        let Some(intent) = self.take_fee(intent.clone(), call).await? else {
-            return Ok(Execution::FeeRequired(self.requirements(&intent).into()));
+        let intent = match self.take_fee(intent.clone(), &listing, signed).await {
+            Ok(Some(intent)) => intent,
+            Ok(None) => return Ok(Execution::FeeRequired(self.requirements(&intent).into())),
+            Err(cause) => return self.turn_away(&intent, fee.as_ref(), cause).await,
         };
 
         let key = idempotency_key.filter(|key| !key.is_empty());
@@ -117,15 +122,15 @@ impl Router {
             challenge.ok().and_then(|it| it.narrowed(intent.price, &intent.seller.to_string()));
         if challenge.is_none() && !is_refusal {
             self.0.scan_soon(listing.id).await?;
-            return self.void(intent, Error::QuoteMismatch).await;
+            return self.void(intent).await.and(Err(Error::QuoteMismatch));
         }
         // A version 1 body would show the offers that were left out.
         let response = if challenge.is_some() { response.without_body() } else { response };
         Ok(Execution::SellerPaymentRequired { challenge, response: response.into() })
     }
 
-    /// Fails with `cause`, and has the fee sent back if it has bought nothing.
-    async fn void(&self, intent: Intent, cause: Error) -> Result<Execution, Error> {
+    /// Has the fee sent back, if it has bought nothing.
+    async fn void(&self, intent: Intent) -> Result<(), Error> {
         let now = self.0.now();
         let close = |intent: &mut Intent| {
             if intent.claim.is_some()
@@ -137,32 +142,30 @@ impl Router {
             }
             Ok(())
         };
-        self.amend(intent, close).await.and(Err(cause))
+        self.amend(intent, close).await.map(drop)
     }
 
     /// Returns the intent once its fee is paid, or `None` if no payment came.
-    async fn take_fee(&self, intent: Intent, call: &Call) -> Result<Option<Intent>, Error> {
+    async fn take_fee(
+        &self,
+        intent: Intent,
+        listing: &Listing,
+        signed: Option<Result<Arc<Transfer>, Error>>,
+    ) -> Result<Option<Intent>, Error> {
         let settler = &self.0.0.settler;
         let [_, known, _] = self.legs(&intent).await?;
         let (intent, transfer) = match known {
             Some(fee) if fee.booked => return Ok(Some(intent)),
             Some(fee) => (intent, fee.transfer),
-            None if self.0.now() >= intent.expires_at => return Err(Error::QuoteExpired),
             None => {
+                self.check_terms(&intent, listing)?;
                 // No fee is taken for a call that is known to be in vain.
-                if !self.still_offered(&intent).await?.has_live_recipient() {
+                if !listing.has_live_recipient() {
                     return Err(Error::QuoteMismatch);
                 }
-                let Some(payload) = &call.fee_payment else { return Ok(None) };
-                let fee = leg(&intent, Leg::Fee, Some(payload))?;
+                let Some(fee) = signed.transpose()? else { return Ok(None) };
                 settler.verify(&fee, &purpose(&intent)).await?;
-                let claim = Claim {
-                    mode: Mode::Execute,
-                    payer: fee.from,
-                    key: None,
-                    request: fingerprint(&[&fee]),
-                };
-                (self.claim(intent, &claim).await?, fee)
+                (self.claim(intent, &Claim::of_fee(&fee)).await?, fee)
             }
         };
         // What has been given up stays so, as in a purchase.

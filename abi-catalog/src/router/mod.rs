@@ -13,6 +13,7 @@ use abi_x402::{
     settlement::{Purpose, Settlement, Standing},
     wire::ExactPayload,
 };
+pub use books::reissue_refund;
 pub use execute::Execution;
 
 use crate::{
@@ -33,27 +34,6 @@ fn purpose(intent: &Intent) -> Purpose {
     Purpose::new(PURPOSE, &intent.id.to_string())
 }
 
-/// What the buyer signed, if it is that leg of the intent.
-fn leg(intent: &Intent, leg: Leg, payload: Option<&ExactPayload>) -> Result<Arc<Transfer>, Error> {
-    let wrong = |what: &str| Error::InvalidPayment(format!("its {} leg {what}", <&str>::from(leg)));
-    let transfer = payload
-        .ok_or_else(|| wrong("is missing"))?
-        .transfer(intent.asset.network.clone(), intent.asset.address);
-    let transfer = transfer.map_err(|refusal| wrong(&format!("is unreadable: {refusal}")))?;
-    let terms = if leg == Leg::Seller {
-        (intent.seller, intent.price)
-    } else {
-        (intent.marketplace, intent.split().fee)
-    };
-    if transfer.nonce != intent.nonce(leg) {
-        Err(wrong("needs the nonce that this intent's quote gave"))
-    } else if (transfer.to, transfer.amount) != terms {
-        Err(wrong("needs the payTo and the amount that the quote gave"))
-    } else {
-        Ok(Arc::new(transfer))
-    }
-}
-
 /// The same however the request was spelled.
 fn fingerprint(transfers: &[&Arc<Transfer>]) -> B256 {
     let parts: Vec<_> =
@@ -61,7 +41,40 @@ fn fingerprint(transfers: &[&Arc<Transfer>]) -> B256 {
     digest(parts.iter().map(Vec::as_slice))
 }
 
+impl Claim {
+    fn of_fee(fee: &Arc<Transfer>) -> Self {
+        Self { mode: Mode::Execute, payer: fee.from, key: None, request: fingerprint(&[fee]) }
+    }
+}
+
 impl Router {
+    /// What the buyer signed, if it is that leg of the intent.
+    fn leg(
+        &self,
+        intent: &Intent,
+        leg: Leg,
+        payload: Option<&ExactPayload>,
+    ) -> Result<Arc<Transfer>, Error> {
+        let wrong =
+            |what: &str| Error::InvalidPayment(format!("its {} leg {what}", <&str>::from(leg)));
+        let transfer =
+            self.0.0.settler.read(&intent.asset, payload.ok_or_else(|| wrong("is missing"))?);
+        let transfer = transfer
+            .map_err(|refusal| wrong(&format!("is unreadable: {refusal} ({})", refusal.code())))?;
+        let terms = if leg == Leg::Seller {
+            (intent.seller, intent.price)
+        } else {
+            (intent.marketplace, intent.split().fee)
+        };
+        if transfer.nonce != intent.nonce(leg) {
+            Err(wrong("needs the nonce or the memo that this intent's quote gave"))
+        } else if (transfer.to, transfer.amount) != terms {
+            Err(wrong("needs the payTo and the amount that the quote gave"))
+        } else {
+            Ok(Arc::new(transfer))
+        }
+    }
+
     async fn intent(&self, id: &str) -> Result<Intent, Error> {
         let id: IntentId = id.parse().map_err(|_| Error::NotFound("intent"))?;
         self.0.store().intents(&[id]).await?.pop().flatten().ok_or(Error::NotFound("intent"))
@@ -93,26 +106,22 @@ impl Router {
         }
     }
 
-    /// The listing, if it may still be sold on the intent's terms.
-    async fn still_offered(&self, intent: &Intent) -> Result<Listing, Error> {
-        let listing = self.callable(intent.resource).await?;
+    /// Whether the listing may still be sold on the intent's terms.
+    fn check_terms(&self, intent: &Intent, listing: &Listing) -> Result<(), Error> {
+        if self.0.now() >= intent.expires_at {
+            return Err(Error::QuoteExpired);
+        }
         let has_terms = listing
             .price
             .as_ref()
             .is_some_and(|it| it.amount == intent.price && it.currency.name == intent.currency)
             && listing.payout_address.as_ref().is_some_and(|it| it.parse() == Ok(intent.seller));
-        (has_terms && listing.obstacle().is_none()).then_some(listing).ok_or(Error::QuoteMismatch)
+        (has_terms && listing.obstacle().is_none()).then_some(()).ok_or(Error::QuoteMismatch)
     }
 
     async fn callable(&self, id: crate::listing::ResourceId) -> Result<Listing, Error> {
-        let listing = self
-            .0
-            .store()
-            .listings(&[id])
-            .await?
-            .pop()
-            .flatten()
-            .ok_or(Error::NotFound("resource"))?;
+        let found = self.0.store().listings(&[id]).await?.pop().flatten();
+        let listing = found.ok_or(Error::NotFound("resource"))?;
         (listing.state == State::Listed).then_some(listing).ok_or(Error::ResourceUnavailable)
     }
 
@@ -121,7 +130,6 @@ impl Router {
     /// Its payer may sign again if nothing came of that. The nonces are the same, so only one is ever paid.
     async fn claim(&self, intent: Intent, claim: &Claim) -> Result<Intent, Error> {
         self.amend(intent, |intent| match &intent.claim {
-            _ if self.0.now() >= intent.expires_at => Err(Error::QuoteExpired),
             Some(first) if (first.mode, first.payer) != (claim.mode, claim.payer) => {
                 Err(Error::IntentUsed)
             }
@@ -132,6 +140,37 @@ impl Router {
             }
         })
         .await
+    }
+
+    /// Fails with `cause`. If that ends the quote and the buyer has sent its fee already, the fee is
+    /// booked, and so goes back.
+    async fn turn_away<T>(
+        &self,
+        intent: &Intent,
+        fee: Option<&Arc<Transfer>>,
+        cause: Error,
+    ) -> Result<T, Error> {
+        let is_over = matches!(
+            cause,
+            Error::QuoteExpired | Error::QuoteMismatch | Error::ResourceUnavailable
+        );
+        let (settler, purpose) = (&self.0.0.settler, purpose(intent));
+        if let Some(fee) = fee.filter(|_| is_over)
+            && settler.has_arrived(fee, &purpose).await?
+        {
+            let claim = Claim::of_fee(fee);
+            let close = |intent: &mut Intent| {
+                if intent.claim.is_none() {
+                    (intent.claim, intent.is_void) = (Some(claim.clone()), true);
+                }
+                Ok(())
+            };
+            let intent = self.amend(intent.clone(), close).await?;
+            if intent.is_void && intent.claim.is_some_and(|it| it.payer == fee.from) {
+                settler.settle(fee, &purpose).await?;
+            }
+        }
+        Err(cause)
     }
 
     /// The settlements of the seller's leg, the fee and the refund. One that failed is checked again.
@@ -153,7 +192,7 @@ impl Router {
         let mode = intent.claim.as_ref().map(|claim| claim.mode);
         let is_execution = mode == Some(Mode::Execute);
         let status = match legs[usize::from(is_execution)].as_ref().map(Standing::from) {
-            None if self.0.now() >= intent.expires_at => "expired",
+            None if self.0.now() >= intent.expires_at || intent.is_void => "expired",
             None => "quoted",
             Some(Standing::Pending) => "pending",
             Some(Standing::Unpaid(_)) => "failed",

@@ -3,7 +3,7 @@
 use abi_core::digest;
 use abi_x402::settlement::Standing;
 
-use super::{Router, fingerprint, leg, purpose};
+use super::{Router, fingerprint, purpose};
 use crate::{
     Error,
     intent::{Claim, Leg, Mode},
@@ -23,16 +23,14 @@ impl Router {
     ) -> Result<IntentState, Error> {
         let (intent, legs) = (self.intent(&sent.intent_id).await?, &sent.payment.legs);
         let signed = [(Leg::Seller, "seller"), (Leg::Fee, "fee")]
-            .map(|(which, name)| leg(&intent, which, legs.get(name)));
+            .map(|(which, name)| self.leg(&intent, which, legs.get(name)));
 
         // A key is its payer's own, so that nobody else can use it up.
-        let payer = legs
-            .get("seller")
-            .and_then(|it| it.authorization.as_ref()?.from.parse::<abi_core::Account>().ok());
+        let payer = legs.get("seller").and_then(|it| self.0.0.settler.read(&intent.asset, it).ok());
         let key = idempotency_key
             .filter(|key| !key.is_empty())
             .zip(payer)
-            .map(|(key, payer)| digest([payer.as_bytes(), key]));
+            .map(|(key, payer)| digest([payer.from.as_bytes(), key]));
         let request = if let [Ok(seller), Ok(fee)] = &signed {
             Some(fingerprint(&[seller, fee]))
         } else {
@@ -47,9 +45,19 @@ impl Router {
         }
         let is_replay = earlier.is_some();
         let is_paid = match &intent.claim {
+            Some(_) if intent.is_void => {
+                return self
+                    .turn_away(&intent, signed[1].as_ref().ok(), Error::QuoteMismatch)
+                    .await;
+            }
             Some(first) if first.mode != Mode::Purchase => return Err(Error::IntentUsed),
             Some(_) => self.legs(&intent).await?[0].as_ref().is_some_and(|it| it.booked),
-            None if self.0.now() >= intent.expires_at => return Err(Error::QuoteExpired),
+            // Where a payer can send the legs itself, they may have arrived in time.
+            None if self.0.now() >= intent.expires_at
+                && self.0.0.settler.signing_terms(&intent.asset.network).is_none() =>
+            {
+                return Err(Error::QuoteExpired);
+            }
             None => false,
         };
         if is_paid && !is_replay {
@@ -67,9 +75,13 @@ impl Router {
             key,
             request: fingerprint(&[&seller, &fee]),
         };
-        let gate = async {
-            self.still_offered(&intent).await?;
-            self.claim(intent.clone(), &claim).await.map(drop)
+        // A seller who has been paid has sold, whatever has become of the quote.
+        let (quoted, claimed) = (&intent, &claim);
+        let gate = |is_seller_paid: bool| async move {
+            if !is_seller_paid {
+                self.check_terms(quoted, &self.callable(quoted.resource).await?)?;
+            }
+            self.claim(quoted.clone(), claimed).await.map(drop)
         };
         let settlement =
             match self.0.0.settler.settle_pair([&seller, &fee], &purpose(&intent), gate).await {
@@ -81,7 +93,8 @@ impl Router {
                         _ => Error::ProofConsumed,
                     });
                 }
-                settled => settled?,
+                Err(cause) => return self.turn_away(&intent, Some(&fee), cause).await,
+                Ok(settlement) => settlement,
             };
         match Standing::from(&settlement) {
             Standing::Pending => Err(Error::SettlementPending),

@@ -1,7 +1,10 @@
 //! Chooses a resource, and reserves its terms.
 
 use abi_core::Commit;
-use abi_x402::{Unavailable, wire::PaymentRequirements};
+use abi_x402::{
+    Unavailable,
+    wire::{PaymentRequirements, split_scheme},
+};
 use serde_json::json;
 
 use super::{Router, pricing};
@@ -9,7 +12,7 @@ use crate::{
     Error,
     index::{EXECUTABLE, ONLINE, Order, PURCHASABLE},
     intent::{Books, Intent, IntentId, Leg},
-    listing::Listing,
+    listing::{Listing, ResourceId},
     report::RouteQuote,
     request::Wanted,
     service::browsing::Query,
@@ -42,8 +45,10 @@ impl Router {
         };
         let mut listings = catalog.fitting(&ids, &query.filter).await?;
         listings.retain(|it| self.terms(it).is_some());
-        let (best, intent) =
-            listings.first().and_then(|it| Some((it, self.terms(it)?))).ok_or(Error::NoMatch)?;
+        let Some((best, intent)) = listings.first().and_then(|it| Some((it, self.terms(it)?)))
+        else {
+            return Err(self.why_no_match(wanted, &ids).await);
+        };
         let executable = best.has_live_recipient();
         let mut alternatives = catalog.shown(listings).await?;
         if catalog.store().put_intent(&intent, &[]).await? == Commit::Conflict {
@@ -59,6 +64,19 @@ impl Router {
             note: NOTE.into(),
             alternatives,
         })
+    }
+
+    async fn why_no_match(&self, wanted: &Wanted, ids: &[ResourceId]) -> Error {
+        let currency = match (&wanted.resource_id, ids, &wanted.asset) {
+            (Some(_), [id], _) => {
+                self.0.listing(*id).await.ok().and_then(|it| Some(it.price?.currency))
+            }
+            (.., Some(asset)) => self.0.currency(asset).ok().cloned(),
+            _ => None,
+        };
+        currency
+            .filter(|it| self.0.lane(it).is_none())
+            .map_or(Error::NoMatch, |it| Error::NoLane(it.name))
     }
 
     fn terms(&self, listing: &Listing) -> Option<Intent> {
@@ -90,16 +108,21 @@ impl Router {
 
     pub(super) fn requirements(&self, intent: &Intent) -> PaymentRequirements {
         let (asset, split) = (&intent.asset, intent.split());
-        let leg = |leg, pay_to, amount| json!({ "payTo": pay_to, "amount": amount, "nonce": intent.nonce(leg) });
-        let legs = json!({ "seller": leg(Leg::Seller, intent.seller, split.seller), "fee": leg(Leg::Fee, intent.marketplace, split.fee) });
+        let signing = self.0.0.settler.signing_terms(&asset.network);
+        let binding = if signing.is_some() { "memo" } else { "nonce" };
+        let leg = |leg, pay_to, amount| json!({ "payTo": pay_to, "amount": amount, binding: intent.nonce(leg) });
+        let mut extra = signing
+            .map_or_else(|| json!({ "name": asset.name, "version": asset.version }), Into::into);
+        extra["intentId"] = json!(intent.id);
+        extra["legs"] = json!({ "seller": leg(Leg::Seller, intent.seller, split.seller), "fee": leg(Leg::Fee, intent.marketplace, split.fee) });
         PaymentRequirements {
-            scheme: "exact-split".into(),
+            scheme: split_scheme(&asset.network).into(),
             network: asset.network.to_string(),
             amount: Some(split.total.into()),
             asset: asset.address.into(),
             pay_to: intent.seller.into(),
             max_timeout_seconds: Some(self.0.0.config.quote_life.as_secs()),
-            extra: json!({ "name": asset.name, "version": asset.version, "intentId": intent.id, "legs": legs }).as_object().cloned(),
+            extra: extra.as_object().cloned(),
             ..PaymentRequirements::default()
         }
     }

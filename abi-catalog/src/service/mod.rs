@@ -99,7 +99,7 @@ impl Catalog {
             let lacks_lane =
                 listing.price.as_ref().is_some_and(|it| self.lane(&it.currency).is_none());
             let obstacle = lacks_lane
-                .then_some("this marketplace takes no payments in its asset")
+                .then_some("this marketplace takes no payments in its asset; call it directly")
                 .or(listing.obstacle());
             Resource::of(listing, obstacle, sales.count)
         });

@@ -105,8 +105,8 @@ impl Catalog {
         if currencies.iter().all(|it| it.name != "ANM") {
             currencies.push(Currency {
                 name: "ANM".into(),
-                network: Network::new("animica:1"),
-                asset: "ANM".into(),
+                network: Network::animica(1),
+                asset: Account::Anm.into(),
                 decimals: 9,
             });
         }

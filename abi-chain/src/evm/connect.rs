@@ -7,7 +7,7 @@ use abi_core::{Clock, Network, Notes, Transport};
 use super::contracts::MULTICALL3;
 use super::gas::{self, GasRules};
 use super::lens::Survey;
-use super::rpc::Rpc;
+use super::rpc::{ChainId, Rpc};
 use super::{ConnectError, EvmChain, EvmConfig, status, token};
 
 impl EvmChain {
@@ -20,9 +20,14 @@ impl EvmChain {
         clock: Arc<dyn Clock>,
     ) -> Result<Self, ConnectError> {
         config.check()?;
-        let rpc =
-            Rpc::connect(&config.rpc_urls, config.chain_id, &transport, clock.clone()).await?;
-        let network = Network::evm(rpc.chain_id);
+        let rpc = Rpc::connect(
+            &config.rpc_urls,
+            config.chain_id.map(ChainId::new),
+            &transport,
+            clock.clone(),
+        )
+        .await?;
+        let network = Network::evm(rpc.chain.id());
         let head = status::latest_header(&rpc).await?;
         head.base_fee_per_gas.ok_or(ConnectError::NoBaseFee)?;
 

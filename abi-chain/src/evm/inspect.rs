@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use abi_core::Amount;
 use abi_core::chain::{ChainError, Finding, Query};
 use alloy_primitives::Address;
 use futures_util::future::join_all;
@@ -41,7 +42,16 @@ pub(super) async fn inspect(
                         Ruling::Verdict(verdict) => {
                             let state = &sight.states[position];
                             let (time, spent, balance) = (state.time, state.spent, state.balance);
-                            Ok(Finding { height: sight.height, time, spent, balance, verdict })
+                            let (height, fee) = (sight.height, Amount::ZERO);
+                            Ok(Finding {
+                                height,
+                                time,
+                                spent,
+                                balance,
+                                fee,
+                                verdict,
+                                is_tentative: false,
+                            })
                         }
                     },
                 };

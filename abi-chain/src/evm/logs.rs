@@ -21,10 +21,10 @@ use serde_json::{Value, json, value::RawValue};
 use super::{
     ConnectError,
     node_error::NodeError,
-    reply::{self, ErrorObject, Unread},
-    rpc::{CallRequest, Request, Rpc},
+    rpc::{CallRequest, ChainId, Request, Rpc},
     status,
 };
+use crate::rpc::reply::{self, ErrorObject, Unread};
 
 const LOGS_TIMEOUT: Duration = Duration::from_secs(30);
 /// Public nodes refuse many more.
@@ -73,7 +73,7 @@ impl EvmLogs {
         transport: Arc<dyn Transport>,
         clock: Arc<dyn Clock>,
     ) -> Result<Self, ConnectError> {
-        let rpc = Rpc::connect(rpc_urls, Some(chain_id), &transport, clock).await?;
+        let rpc = Rpc::connect(rpc_urls, Some(ChainId::new(chain_id)), &transport, clock).await?;
         Ok(Self { rpc, misses: Notes::default() })
     }
 
@@ -162,7 +162,7 @@ impl From<status::Header> for Header {
 #[async_trait]
 impl Logs for EvmLogs {
     fn chain_id(&self) -> u64 {
-        self.rpc.chain_id
+        self.rpc.chain.id()
     }
 
     async fn head(&self) -> Result<Header, ChainError> {

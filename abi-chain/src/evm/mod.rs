@@ -26,7 +26,6 @@ mod logs;
 mod node_error;
 mod price_feed;
 mod receipt;
-mod reply;
 mod rpc;
 mod signature;
 mod status;

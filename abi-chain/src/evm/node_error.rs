@@ -1,55 +1,13 @@
-//! What a node means by a JSON-RPC error. Nodes agree on little but the words, so those are matched.
+//! What an EVM node means by a JSON-RPC error. Nodes agree on little but the words, so those are matched.
 
 use abi_core::chain::Broadcast;
-use http::StatusCode;
+
+pub(super) use crate::rpc::NodeError;
 
 const REVERTED: i64 = 3;
 const INVALID_PARAMS: i64 = -32602;
-/// Throttling, unless the text is about the size of a query.
-const LIMIT_EXCEEDED: i64 = -32005;
-const THROTTLED: [i64; 3] = [429, -32007, -32016];
-
-/// A node's error reply.
-pub(super) struct NodeError {
-    status: StatusCode,
-    code: i64,
-    /// For matching only: it may hold the URL.
-    words: String,
-    /// Safe to show.
-    pub(super) text: String,
-}
 
 impl NodeError {
-    pub(super) fn new(status: StatusCode, code: i64, message: &str, text: String) -> Self {
-        Self { status, code, words: message.to_ascii_lowercase(), text }
-    }
-
-    /// Stands for a reply that took too long or was too large to be read.
-    pub(super) fn overrun(text: String) -> Self {
-        Self::new(StatusCode::GATEWAY_TIMEOUT, 0, "", text)
-    }
-
-    pub(super) fn is_overrun(&self) -> bool {
-        self.status == StatusCode::GATEWAY_TIMEOUT
-    }
-
-    fn says(&self, phrases: &[&str]) -> bool {
-        phrases.iter().any(|phrase| self.words.contains(phrase))
-    }
-
-    fn is_throttling(&self) -> bool {
-        self.status == StatusCode::TOO_MANY_REQUESTS
-            || THROTTLED.contains(&self.code)
-            || (self.code == LIMIT_EXCEEDED && !self.says(&["range", "results"]))
-            || self.says(&["rate limit", "too many requests"])
-    }
-
-    /// Whether it is about the request, and not about the node's health or our access to it.
-    pub(super) fn is_about_request(&self) -> bool {
-        let refused = [StatusCode::BAD_REQUEST, StatusCode::PAYLOAD_TOO_LARGE];
-        (self.status.is_success() || refused.contains(&self.status)) && !self.is_throttling()
-    }
-
     pub(super) fn is_revert(&self) -> bool {
         self.code == REVERTED || self.says(&["revert"])
     }

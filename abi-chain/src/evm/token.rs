@@ -41,7 +41,7 @@ pub(super) async fn discover(
 ) -> Result<(Token, Asset), ConnectError> {
     let address = config.address;
     if !has_code(rpc, address).await? {
-        return Err(ConnectError::NoContract { asset: address, chain_id: rpc.chain_id });
+        return Err(ConnectError::NoContract { asset: address, chain_id: rpc.chain.id() });
     }
     require(rpc, address, authorizationStateCall::new((ANY_ACCOUNT, B256::ZERO))).await?;
     let decimals = require(rpc, address, decimalsCall {}).await?;
@@ -60,7 +60,7 @@ pub(super) async fn discover(
     };
 
     let token = Token { address, domain, pausable, frozen_getter, key_gas: MAX_KEY_GAS.into() };
-    let network = Network::evm(rpc.chain_id);
+    let network = Network::evm(rpc.chain.id());
     Ok((token, Asset { network, address: address.into(), name, version, decimals }))
 }
 
@@ -79,7 +79,7 @@ async fn find_domain(
     for name in name.iter().chain(&config.name) {
         let versions = version.iter().chain(&config.version).map(String::as_str);
         for version in versions.chain(USUAL_VERSIONS) {
-            if domain_separator(name, version, rpc.chain_id, config.address) == domain {
+            if domain_separator(name, version, rpc.chain.id(), config.address) == domain {
                 return Ok((name.clone(), version.to_owned()));
             }
         }

@@ -25,7 +25,7 @@ pub(super) async fn sign(
     let (count, gas_limit) = pack(chain, &draft)?;
     let (to, input) = encode(chain, key.address(), &draft.plans[..count])?;
     let transaction = TxEip1559 {
-        chain_id: chain.rpc.chain_id,
+        chain_id: chain.rpc.chain.id(),
         nonce: draft.sequence,
         gas_limit,
         max_fee_per_gas: draft.price.max,

@@ -34,6 +34,8 @@ pub enum Command {
     Resolve(Resolution),
     /// The operator knows of the payouts that are stuck.
     Mute,
+    /// The operator wants them tried again now.
+    Retry,
     /// The settler tells of a transfer into or out of the job.
     Saw(Sighting),
     /// A payout could not be sent.

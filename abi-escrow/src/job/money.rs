@@ -1,7 +1,7 @@
 //! What comes into a job's escrow, and how it leaves.
 //!
 //! Each deposit leaves by nonces that follow from its own proof. Whoever gets its first share, the
-//! nonce is the same, so the chain itself lets a deposit be paid out or refunded only once.
+//! nonce is the same, so the settler, and an EVM chain too, lets a deposit be paid out or refunded only once.
 
 use std::time::Duration;
 
@@ -112,7 +112,7 @@ pub struct Payout {
 #[serde(rename_all = "snake_case")]
 pub enum Trouble {
     /// The worker must give an address.
-    #[error("the worker has given no payout_address")]
+    #[error("the worker has given no payout_address on this network")]
     NoAddress,
     /// Anything else, in words that anyone may read.
     #[error("{0}")]
@@ -121,7 +121,10 @@ pub enum Trouble {
 
 impl From<Refusal> for Trouble {
     fn from(refusal: Refusal) -> Self {
-        Self::Blocked(refusal.code().to_owned())
+        Self::Blocked(match refusal {
+            Refusal::Expired => "it has expired, and waits for the operator to reissue it".into(),
+            refusal => refusal.code().into(),
+        })
     }
 }
 
@@ -264,6 +267,10 @@ impl Job {
         self.unpaid_mut().filter(|it| it.awaits_worker()).for_each(|it| it.tries.1 = now);
     }
 
+    pub(super) fn hurry_payouts(&mut self, now: Timestamp) {
+        self.unpaid_mut().for_each(|it| it.tries = (0, now));
+    }
+
     pub(super) fn end_funding(&mut self, proof: ProofId) {
         self.progress.funding.take_if(|(pending, _)| *pending == proof);
     }
@@ -337,12 +344,7 @@ impl Job {
             self.progress.deposits[index].payouts.push(Payout {
                 share,
                 nonce,
-                proof: ProofId::new(
-                    &currency.asset.network,
-                    currency.asset.address,
-                    currency.escrow,
-                    nonce,
-                ),
+                proof: currency.proof(nonce),
                 to: None,
                 seen: 0,
                 standing: Standing::Pending,

@@ -138,6 +138,7 @@ impl Job {
                 self.decide(self.outcome_of(resolution)?, EventKind::Resolved, None, log);
             }
             Command::Mute => allow(self.mute())?,
+            Command::Retry => self.hurry_payouts(now),
             Command::Saw(ref sighting) => self.see(sighting, log),
             Command::Hindered(proof, ref trouble) => self.hinder(proof, trouble, now),
             Command::Tick => self.hurry_workers_payout(now),

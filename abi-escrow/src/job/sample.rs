@@ -25,7 +25,12 @@ pub(crate) fn terms() -> Terms {
         title: "A job".into(),
         description: None,
         capability: "work".into(),
-        currency: Currency { name: "USDC".into(), asset, escrow: ESCROW.into() },
+        currency: Currency {
+            name: "USDC".into(),
+            asset,
+            escrow: ESCROW.into(),
+            chain_fee: Default::default(),
+        },
         budget: 1_000.into(),
         fee: Fee::of(1_000.into(), 0.into()),
         output_schema: None,

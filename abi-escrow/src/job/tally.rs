@@ -31,6 +31,10 @@ pub(crate) enum Heading {
     FeesEarned,
     /// Withdrawals that have been ordered.
     Withdrawn,
+    /// What the shares and the withdrawals cost to send, where the escrow pays for that.
+    ChainFees,
+    /// Budgets that may be in such an escrow already, and are not deposits yet.
+    Arriving,
 }
 
 impl Heading {
@@ -51,6 +55,10 @@ impl Job {
         entries.extend(
             (self.attention() == Some(Attention::Stuck)).then_some((Heading::Stuck, budget)),
         );
+        let chain_fee = Some(self.terms.currency.chain_fee).filter(|it| *it > Amount::ZERO);
+        if chain_fee.and(self.progress.funding).is_some() && self.needs_backing() {
+            entries.push((Heading::Arriving, budget));
+        }
         for deposit in self.progress.deposits.iter().filter(|it| it.standing.is_paid()) {
             let shares = self.shares(deposit);
             for (position, share) in shares.iter().enumerate() {
@@ -61,6 +69,7 @@ impl Job {
                     (true, Party::Payer) => Heading::Refunded,
                 };
                 entries.push((heading, share.amount));
+                entries.extend(chain_fee.map(|it| (Heading::ChainFees, it)));
                 if payout.is_some_and(|it| it.trouble == Some(Trouble::NoAddress)) {
                     entries.push((Heading::Unaddressed, share.amount));
                 }

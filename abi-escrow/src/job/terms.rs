@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use abi_core::{Account, Amount, Asset, Timestamp, members::MemberId};
+use abi_core::{Account, Amount, Asset, B256, ProofId, Timestamp, U256, members::MemberId};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -17,6 +17,8 @@ pub struct Currency {
     pub asset: Asset,
     /// The account that holds it in escrow.
     pub escrow: Account,
+    /// What each transfer out of that account costs it, beside the amount.
+    pub chain_fee: Amount,
 }
 
 impl Currency {
@@ -28,6 +30,15 @@ impl Currency {
     /// Whether money that is sent to `account` would be lost, or mix with the escrow.
     pub fn forbids(&self, account: Account) -> bool {
         [self.escrow, self.asset.address].contains(&account) || account.is_zero()
+    }
+
+    /// That of the escrow's transfer with this nonce.
+    pub(crate) fn proof(&self, nonce: B256) -> ProofId {
+        ProofId::new(&self.asset.network, self.asset.address, self.escrow, nonce)
+    }
+
+    pub(crate) fn chain_fees(&self, transfers: u64) -> Amount {
+        Amount(self.chain_fee.0.saturating_mul(U256::from(transfers)))
     }
 }
 

@@ -12,7 +12,10 @@ abi_core::answers! {
         pub name: String,
         pub description: Option<String>,
         pub website: Option<String>,
+        /// The one that was given last.
         pub payout_address: Option<String>,
+        /// One for each kind of network.
+        pub payout_addresses: Vec<String>,
         pub capabilities: Vec<String>,
         pub created_at: u64,
         /// Up to 200 payouts that could not be sent.

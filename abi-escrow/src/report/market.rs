@@ -122,27 +122,31 @@ pub struct Holdings {
     pub owed: Amount,
     /// The part of `owed` that waits for an address.
     pub unaddressed: Amount,
-    /// Fees, earned or about to be, less the withdrawals that were ordered.
+    /// Fees, earned or about to be, less the withdrawals that were ordered and all chain fees.
     pub fees: Amount,
 }
 
 impl Holdings {
     /// As they are now.
     pub async fn read(store: &dyn Store, currency: &Currency) -> Result<Self, StoreError> {
-        use Heading::{FeesEarned, FeesPending, Held, Owed, Unaddressed, Withdrawn};
-        let totals =
-            totals(store, currency, [Held, Owed, Unaddressed, FeesPending, FeesEarned, Withdrawn])
-                .await?;
-        let [escrowed, owed, unaddressed, pending, earned, withdrawn] = totals.map(|it| it.amount);
+        use Heading::{ChainFees, FeesEarned, FeesPending, Held, Owed, Unaddressed, Withdrawn};
+        let totals = totals(
+            store,
+            currency,
+            [Held, Owed, Unaddressed, FeesPending, FeesEarned, Withdrawn, ChainFees],
+        )
+        .await?;
+        let [escrowed, owed, unaddressed, pending, earned, withdrawn, spent] =
+            totals.map(|it| it.amount);
         Ok(Self {
             escrowed,
             owed,
             unaddressed,
-            fees: pending.saturating_add(earned).saturating_sub(withdrawn),
+            fees: pending.saturating_add(earned).saturating_sub(withdrawn).saturating_sub(spent),
         })
     }
 
-    /// The escrow's balance, while no transfer is under way and none has strayed in.
+    /// The escrow's balance, while no transfer is under way, none has strayed in, and the operator has added nothing.
     pub fn total(&self) -> Amount {
         [self.escrowed, self.owed, self.fees].into_iter().sum()
     }

@@ -1,6 +1,6 @@
 //! Registration, keys and capabilities.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, mem::discriminant};
 
 use abi_core::{
     Account, Commit,
@@ -65,7 +65,8 @@ impl Escrow {
             name: member.name.clone(),
             description: member.description.clone(),
             website: member.website.clone(),
-            payout_address: member.payout_address.map(Into::into),
+            payout_address: member.payout_addresses.first().map(Account::to_string),
+            payout_addresses: member.payout_addresses.iter().map(Account::to_string).collect(),
             capabilities: offers.into_iter().map(|offer| offer.capability).collect(),
             created_at: member.joined_at.0,
             owed: owed.collect(),
@@ -109,14 +110,16 @@ impl Escrow {
             member.website = input::web_url("website", Some(website))?;
         }
         if let Some(address) = &profile.payout_address {
-            member.payout_address = Some(self.payout_address(address)?);
+            let address = self.payout_address(address)?;
+            member.payout_addresses.retain(|it| discriminant(it) != discriminant(&address));
+            member.payout_addresses.insert(0, address);
         }
         Ok(member)
     }
 
     fn payout_address(&self, text: &str) -> Result<Account, Error> {
         let wrong = |cause: &str| Error::bad("payout_address", cause);
-        let address = abi_core::recipient(text).map_err(wrong)?.into();
+        let address = Account::recipient(text).map_err(|cause| wrong(&cause.to_string()))?;
         if self.0.settler.is_in_custody(address)
             || self.0.tills.iter().any(|till| till.currency().forbids(address))
         {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use abi_core::{Amount, ProofId, Refusal, Transfer, input, members::MemberId};
+use abi_core::{Amount, Bytes, ProofId, Refusal, Transfer, digest, input, members::MemberId};
 use abi_x402::{
     paywall::{self, Price},
     settlement::{Purpose, Settlement},
@@ -32,39 +32,68 @@ pub enum Funding {
     Paid(Box<Settlement>, Result<Box<JobSummary>, Error>),
 }
 
-fn terms(currency: &Currency, budget: Amount) -> Result<paywall::Terms, Error> {
-    let price = Price::atomic(budget, &currency.asset, currency.escrow)
-        .map_err(|error| Error::bad("budget", error))?;
-    let description = "A job's budget, held in escrow until its work is verified";
-    let resource = Resource {
-        url: String::new(),
-        description: Some(description.into()),
-        mime_type: Some("application/json".into()),
-    };
-    Ok(paywall::Terms::new(resource, vec![price]))
-}
+/// A payer who sends more deposits than this to one job by itself does not get the rest back.
+const MAX_DEPOSITS: usize = 16;
 
-/// The transfer that the buyer signed, if it is the job's budget.
-fn deposit(
-    job: &Job,
-    terms: &paywall::Terms,
-    payment: &PaymentPayload,
-) -> Result<Transfer, Refusal> {
-    let (transfer, Currency { asset, escrow, .. }) = (terms.signed(payment)?, &job.terms.currency);
-    let faults = [
-        (transfer.network != asset.network, Refusal::NetworkMismatch),
-        (transfer.asset != asset.address, Refusal::Asset),
-        (transfer.to != *escrow, Refusal::RecipientMismatch),
-        (transfer.from == *escrow, Refusal::ReservedAddress),
-        (transfer.amount != job.terms.budget, Refusal::AmountMismatch),
-    ];
-    faults
-        .into_iter()
-        .find(|(applies, _)| *applies)
-        .map_or(Ok(transfer), |(_, refusal)| Err(refusal))
+/// The first half of each memo that funds the job. The id itself would give an unlisted job away.
+fn memo_prefix(job: JobId) -> [u8; 16] {
+    let digest = digest([&b"abi job"[..], &job.0[..]]);
+    std::array::from_fn(|position| digest[position])
 }
 
 impl Escrow {
+    fn terms(
+        &self,
+        currency: &Currency,
+        budget: Amount,
+        job: Option<JobId>,
+    ) -> Result<paywall::Terms, Error> {
+        let price = Price::atomic(budget, &currency.asset, currency.escrow)
+            .map_err(|error| Error::bad("budget", error))?;
+        let description = "A job's budget, held in escrow until its work is verified";
+        let resource = Resource {
+            url: String::new(),
+            description: Some(description.into()),
+            mime_type: Some("application/json".into()),
+        };
+        let mut terms = paywall::Terms::new(resource, vec![price]);
+        terms.extra = self.0.settler.signing_terms(&currency.asset.network);
+        if let Some((extra, job)) = terms.extra.as_mut().zip(job) {
+            // A payer can use each memo once, and may have to pay again after a failure.
+            let memo = Bytes::from([memo_prefix(job), rand::random()].concat());
+            extra.insert("memo".into(), memo.to_string().into());
+        }
+        Ok(terms)
+    }
+
+    /// The transfer that the buyer signed, if it is the job's budget.
+    fn deposit(
+        &self,
+        job: &Job,
+        terms: &paywall::Terms,
+        payment: &PaymentPayload,
+    ) -> Result<Transfer, Refusal> {
+        let Currency { asset, escrow, .. } = &job.terms.currency;
+        // Anyone can read a whole transaction from the chain, so it must name its job.
+        let has_memo = terms.extra.is_some();
+        let transfer = match has_memo {
+            true => self.0.settler.read(asset, &payment.payload)?,
+            false => terms.signed(payment)?,
+        };
+        let faults = [
+            (transfer.network != asset.network, Refusal::NetworkMismatch),
+            (transfer.asset != asset.address, Refusal::Asset),
+            (transfer.to != *escrow, Refusal::RecipientMismatch),
+            (transfer.from == *escrow, Refusal::ReservedAddress),
+            (transfer.amount != job.terms.budget, Refusal::AmountMismatch),
+            (has_memo && !transfer.nonce.starts_with(&memo_prefix(job.id)), Refusal::Memo),
+        ];
+        faults
+            .into_iter()
+            .find(|(applies, _)| *applies)
+            .map_or(Ok(transfer), |(_, refusal)| Err(refusal))
+    }
+
     /// The x402 terms that a job with this budget would have.
     pub fn payment_terms(
         &self,
@@ -72,7 +101,7 @@ impl Escrow {
         budget: &str,
     ) -> Result<paywall::Terms, Error> {
         let currency = self.till(currency)?.currency();
-        terms(currency, input::amount("budget", budget, currency.asset.decimals)?)
+        self.terms(currency, input::amount("budget", budget, currency.asset.decimals)?, None)
     }
 
     /// Takes the buyer's payment and opens the job or, with no payment, says what to pay.
@@ -83,8 +112,8 @@ impl Escrow {
         payment: Option<&PaymentPayload>,
     ) -> Result<Funding, Error> {
         let mut job = self.office().job(id).await?;
-        let terms = terms(&job.terms.currency, job.terms.budget)?;
-        let transfer = payment.map(|payment| deposit(&job, &terms, payment).map(Arc::new));
+        let terms = self.terms(&job.terms.currency, job.terms.budget, Some(id))?;
+        let transfer = payment.map(|payment| self.deposit(&job, &terms, payment).map(Arc::new));
         let proof = transfer.as_ref().and_then(|it| Some(it.as_ref().ok()?.id()));
 
         // Another payment keeps this one out for as long as it has no outcome.
@@ -98,8 +127,8 @@ impl Escrow {
             job = self.act(job, Command::Saw((&other).into())).await?;
         }
         if let Err(refused) = job.check_fundable(by) {
-            let known = match proof.filter(|_| by == job.terms.buyer) {
-                Some(proof) => self.own_settlement(&job, proof).await?,
+            let known = match transfer.and_then(Result::ok).filter(|_| by == job.terms.buyer) {
+                Some(transfer) => self.unwanted(&job, &transfer).await?,
                 None => None,
             };
             return match known.map(|it| (Standing::from(&it), it.into())) {
@@ -163,6 +192,27 @@ impl Escrow {
                 Funding::Paid(settlement.into(), funded.map_or_else(|| Ok(shown()), Err))
             }
         })
+    }
+
+    /// What became of a payment for a job that takes none. If its payer has sent it already, it is
+    /// booked, and so goes back.
+    async fn unwanted(
+        &self,
+        job: &Job,
+        transfer: &Arc<Transfer>,
+    ) -> Result<Option<Settlement>, Error> {
+        let known = self.own_settlement(job, transfer.id()).await?;
+        if known.is_some() || job.progress.deposits.len() >= MAX_DEPOSITS {
+            return Ok(known);
+        }
+        let (settler, purpose) = (&self.0.settler, purpose(job.id));
+        if !settler.has_arrived(transfer, &purpose).await? {
+            return Ok(None);
+        }
+        match settler.settle(transfer, &purpose).await {
+            Err(abi_x402::Error::Unavailable(cause)) => Err(cause.into()),
+            settled => Ok(settled.ok()),
+        }
     }
 
     /// What became of a proof, if it was presented for this job.

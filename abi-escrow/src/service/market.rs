@@ -92,10 +92,11 @@ impl Escrow {
             let (currency, network) = (till.currency(), till.network(&self.0.settler));
             let [earned] = totals(self.store(), currency, [Heading::FeesEarned]).await?;
             let gas = till.gas_floor(&self.0.settler).ok().filter(|_| network.is_some());
+            let gas = gas.map(|floor| floor.saturating_add(currency.chain_fee));
             let fee = earned.amount.0.checked_div(U256::from(earned.count)).map(Amount).or(gas);
             let break_even =
                 gas.map(|it| Amount(it.0.saturating_mul(U256::from(10_000 / FEE_BASIS_POINTS))));
-            let runway = network.and_then(|network| {
+            let runway = network.filter(|it| !it.senders.is_empty()).and_then(|network| {
                 let funds: Amount = network.senders.iter().map(|(sender, _)| sender.balance).sum();
                 funds.0.checked_div(U256::from(network.gas_price?.current.saturating_mul(JOB_GAS)))
             });

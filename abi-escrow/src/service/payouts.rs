@@ -5,13 +5,14 @@ use std::time::Duration;
 use abi_core::{Account, Amount, B256, ProofId, Refusal};
 use abi_x402::{
     Unavailable,
-    settlement::{Forecast, Purpose, Settlement},
+    settlement::{Purpose, Settlement},
 };
 
 use super::{Escrow, PURPOSE, funding::purpose};
 use crate::{
     Error,
-    job::{Command, Currency, Job, Party, Standing, Trouble},
+    job::{Command, Currency, Job, Party, Standing, Trouble, tally::Heading},
+    office::totals,
     report::Holdings,
     store::Withdrawal,
 };
@@ -24,8 +25,18 @@ struct Order<'a> {
     nonce: B256,
     purpose: Purpose,
     funded_by: Option<ProofId>,
-    /// What the escrow must hold for it to be signed over.
-    least_balance: Option<Amount>,
+    cover: Cover,
+}
+
+/// What the escrow must be seen to hold before a transfer leaves it.
+#[derive(Clone, Copy)]
+enum Cover {
+    /// Nothing: the job's own fee pays for any chain fee.
+    OwnFee,
+    /// The chain fees of all that is owed, beside the jobs' money.
+    ChainFees,
+    /// All that the books say. From a backup they would offer the same fees again, out of the buyers' money.
+    Books,
 }
 
 impl From<Unavailable> for Trouble {
@@ -52,13 +63,19 @@ impl Escrow {
                 Party::Payer => Ok(deposit.payer),
             }
         };
+        let shares: Amount = job.shares(deposit).iter().map(|it| it.amount).sum();
+        let own_fee = job.terms.budget.saturating_sub(shares);
         let order = Order {
             currency: &job.terms.currency,
             amount: payout.share.amount,
             nonce: payout.nonce,
             purpose: purpose(job.id),
             funded_by: Some(deposit.proof),
-            least_balance: None,
+            cover: if own_fee >= job.terms.currency.chain_fee {
+                Cover::OwnFee
+            } else {
+                Cover::ChainFees
+            },
         };
         let command = match self.send(order, recipient).await {
             // The feed tells of its outcome.
@@ -85,7 +102,8 @@ impl Escrow {
         job: &Job,
     ) -> Result<Option<Account>, Unavailable> {
         let Some(worker) = job.worker() else { return Ok(None) };
-        Ok(self.store().member(worker).await?.and_then(|it| it.payout_address))
+        let network = &job.terms.currency.asset.network;
+        Ok(self.store().member(worker).await?.and_then(|it| it.payout_address(network)))
     }
 
     pub(super) async fn send_withdrawals(&self) -> Result<(), Error> {
@@ -95,9 +113,6 @@ impl Escrow {
                 continue;
             }
             let Withdrawal { currency, amount, nonce, to, .. } = &old;
-            // Books from a backup would offer the same fees again, out of the buyers' money.
-            let least_balance =
-                Some(Holdings::read(self.store(), currency).await?.total().saturating_add(*amount));
             let purpose = Purpose::new(PURPOSE, "fees");
             let order = Order {
                 currency,
@@ -105,7 +120,7 @@ impl Escrow {
                 nonce: *nonce,
                 purpose,
                 funded_by: None,
-                least_balance,
+                cover: Cover::Books,
             };
             let (standing, trouble) =
                 match self.send(order, async { Ok(*to) }).await.map(|it| Standing::from(&it)) {
@@ -143,43 +158,84 @@ impl Escrow {
         order: Order<'_>,
         recipient: impl Future<Output = Result<Account, Trouble>>,
     ) -> Result<Settlement, Trouble> {
-        let (Order { currency, amount, nonce, purpose, funded_by, least_balance }, settler) =
+        let (Order { currency, amount, nonce, purpose, funded_by, cover }, settler) =
             (order, &self.0.settler);
         let Currency { asset, escrow, .. } = currency;
         let till = self.0.tills.iter().find(|till| till.currency() == currency);
         let till = till.ok_or_else(|| {
             Trouble::Blocked(format!("this server has no key for the escrow {escrow}"))
         })?;
-        let proof = ProofId::new(&asset.network, asset.address, *escrow, nonce);
-        let transfer = match settler.find(&asset.network, proof).await? {
+        let proof = currency.proof(nonce);
+        let (transfer, is_known) = match settler.find(&asset.network, proof).await? {
             Some(known) if known.transfer.amount != amount || known.purpose != purpose => {
                 return Err(Refusal::NonceUsed.into());
             }
             Some(known) if !matches!(Standing::from(&known), Standing::Unpaid(_)) => {
                 return Ok(known);
             }
-            Some(known) => known.transfer,
+            Some(known) => (known.transfer, true),
             None => match recipient.await? {
                 to if currency.forbids(to) => return Err(Refusal::ReservedAddress.into()),
-                to => till
-                    .vault
-                    .sign(asset, to, amount, nonce)
-                    .await
-                    .map_err(|error| {
-                        tracing::error!(%error, "the escrow's key did not sign");
-                        Trouble::Blocked("the escrow's key did not sign".into())
-                    })?
-                    .into(),
+                to => {
+                    let signed =
+                        till.vault.sign(asset, to, amount, nonce).await.map_err(|error| {
+                            tracing::error!(%error, "the escrow's key did not sign");
+                            Trouble::Blocked("the escrow's key did not sign".into())
+                        })?;
+                    (signed.into(), false)
+                }
             },
         };
-        if let Some(least) = least_balance
-            && let Forecast::Payable { available } = settler.verify(&transfer, &purpose).await?
-            && available < least
-        {
-            return Err(Trouble::Blocked(
-                "the escrow holds less than its books say; run abi audit".into(),
-            ));
+        if matches!(cover, Cover::Books) {
+            // One that has left already is not in the balance, and must end as spent.
+            settler.verify(&transfer, &purpose).await?;
+        }
+        self.check_cover(currency, amount, cover).await?;
+        if is_known {
+            return Ok(settler.pay_out_again(proof, &*till.vault, funded_by).await?);
         }
         Ok(settler.pay_out(&transfer, &purpose, funded_by).await?)
+    }
+
+    async fn check_cover(
+        &self,
+        currency: &Currency,
+        amount: Amount,
+        cover: Cover,
+    ) -> Result<(), Trouble> {
+        let least = match cover {
+            Cover::OwnFee => None,
+            Cover::ChainFees => self.least_for_chain_fees(currency).await?,
+            Cover::Books => {
+                let books =
+                    Holdings::read(self.store(), currency).await.map_err(Unavailable::from)?;
+                Some([books.total(), amount, currency.chain_fee].into_iter().sum())
+            }
+        };
+        let Some(least) = least else { return Ok(()) };
+        if self.0.settler.balance(&currency.asset, currency.escrow).await? >= least {
+            return Ok(());
+        }
+        Err(Trouble::Blocked(match cover {
+            Cover::Books => "the escrow holds less than its books say; run abi audit".into(),
+            _ => format!(
+                "no earned fee covers its chain fee; the operator must send some {} to {}",
+                currency.name, currency.escrow
+            ),
+        }))
+    }
+
+    /// `None` if earned fees cover them. Otherwise the operator's own money must, and only the chain knows of that.
+    async fn least_for_chain_fees(
+        &self,
+        currency: &Currency,
+    ) -> Result<Option<Amount>, Unavailable> {
+        use Heading::{Arriving, ChainFees, FeesEarned, Held, Owed, Withdrawn};
+        let headings = [FeesEarned, Withdrawn, ChainFees, Held, Owed, Arriving];
+        let [earned, withdrawn, spent, held, owed, arriving] =
+            totals(self.store(), currency, headings).await?;
+        let least = [held.amount, owed.amount, arriving.amount, currency.chain_fees(owed.count)];
+        let is_earned = earned.amount >= withdrawn.amount.saturating_add(spent.amount);
+        Ok((!is_earned).then(|| least.into_iter().sum()))
     }
 }

@@ -77,7 +77,7 @@ impl Escrow {
     pub async fn start(settler: Settler, setup: Setup) -> Result<(Self, Workers), StartError> {
         let Setup { tills, receipt_key, store, transport, config } = setup;
         let currencies: Vec<_> = tills.iter().map(Till::currency).collect();
-        for (position, Currency { name, asset, escrow }) in currencies.iter().enumerate() {
+        for (position, Currency { name, asset, escrow, .. }) in currencies.iter().enumerate() {
             if !settler.assets().any(|served| served == asset) {
                 return Err(StartError::Unserved);
             }
@@ -122,7 +122,7 @@ impl Escrow {
 /// Money that is held under other settings could not be paid out under these.
 async fn adopt(store: &dyn Store, currencies: &[&Currency]) -> Result<(), StartError> {
     let stored = store.currencies().await.map_err(Unavailable::from)?;
-    for old @ Currency { name, asset, escrow } in
+    for old @ Currency { name, asset, escrow, .. } in
         stored.iter().filter(|old| !currencies.contains(old))
     {
         if currencies.iter().any(|new| new.name == *name && new.asset != *asset) {

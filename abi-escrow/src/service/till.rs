@@ -30,8 +30,12 @@ impl Till {
         vault: impl Vault,
         coin: Option<Arc<dyn CoinPrice>>,
     ) -> Self {
-        let currency =
-            Currency { name: name.trim().to_ascii_uppercase(), asset, escrow: vault.account() };
+        let currency = Currency {
+            name: name.trim().to_ascii_uppercase(),
+            asset,
+            escrow: vault.account(),
+            chain_fee: vault.chain_fee(),
+        };
         Self { currency, vault: Arc::new(vault), coin, last_price: Mutex::default() }
     }
 

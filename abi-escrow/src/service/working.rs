@@ -76,7 +76,8 @@ impl Escrow {
             let mut documents = vec![(Document::Output, Some(json))];
             documents.extend(subpayments.map(|it| (Document::Subpayments, Some(it))));
             let job = self.act_with(job, command, &documents).await?;
-            return Ok(self.decision(job, worker.payout_address.is_some()).await);
+            let address = worker.payout_address(&job.terms.currency.asset.network);
+            return Ok(self.decision(job, address.is_some()).await);
         };
         Ok(Decision {
             job_id: id.into(),

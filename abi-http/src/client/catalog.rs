@@ -8,14 +8,14 @@ use abi_catalog::{
     },
     request::{Call, Purchase, SplitPayment, Submission, Wanted},
 };
-use abi_core::{Address, Amount, Asset, B256};
-use abi_x402::wire::{IDEMPOTENCY_KEY, parse_network};
+use abi_core::{Account, Amount, B256};
+use abi_x402::wire::IDEMPOTENCY_KEY;
 use bytes::Bytes;
 use http::{Method, Response, StatusCode};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Client, Error, Wallet, market::Market, offer::Challenge, read, to_raw};
+use super::{Client, Error, Wallet, market::Market, offer::Challenge, payer::Medium, read, to_raw};
 
 /// One server's catalog and router, as one provider or as nobody. Get it from [`Client::catalog`].
 #[derive(Clone)]
@@ -31,14 +31,15 @@ impl Client {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Leg {
-    pay_to: Address,
+    pay_to: Account,
     amount: Amount,
+    #[serde(alias = "memo")]
     nonce: B256,
 }
 
 /// What a quote asks to be signed, if its fee is the usual one and its total the one that it shows.
 struct Terms {
-    asset: Asset,
+    medium: Medium,
     seller: Leg,
     fee: Leg,
 }
@@ -49,18 +50,12 @@ impl Terms {
         let read = || {
             let leg =
                 |name: &str| Leg::deserialize(asked.extra.as_ref()?.get("legs")?.get(name)?).ok();
-            let asset = Asset {
-                network: parse_network(&asked.network),
-                address: asked.asset.parse().ok()?,
-                name: asked.extra_text("name")?.into(),
-                version: asked.extra_text("version")?.into(),
-                decimals: 0,
-            };
+            let medium = Medium::of(asked).filter(Medium::is_signable)?;
             let (seller, fee) = (leg("seller")?, leg("fee")?);
             let split = Split::of(seller.amount);
             let is_sound = split.fee == fee.amount
                 && quote.pricing.total_price_atomic.parse() == Ok(split.total);
-            is_sound.then_some(Self { asset, seller, fee })
+            is_sound.then_some(Self { medium, seller, fee })
         };
         read().ok_or_else(|| {
             Error::Malformed("the quote's legs are not its price and half a percent".into())
@@ -149,19 +144,19 @@ impl Catalog {
         struct Unpaid {
             seller_challenge: Challenge,
         }
-        let Terms { asset, seller, fee } = Terms::of(quote)?;
+        let Terms { medium, seller, fee } = Terms::of(quote)?;
         let slot = wallet.routed(&quote.intent_id);
         let mut slot = slot.lock().await;
         let call = match &mut *slot {
             Some(call) => call,
             empty => {
-                wallet.draw(&asset, seller.amount.saturating_add(fee.amount))?;
+                wallet.draw(&medium, seller.amount.saturating_add(fee.amount))?;
                 // With it, a seller can give a lost answer again to this buyer alone.
                 let secret = B256::from(rand::random::<[u8; 32]>()).to_string();
                 empty.insert(Call {
                     intent_id: Some(quote.intent_id.clone()),
                     fee_payment: Some(
-                        wallet.authorize(&asset, fee.pay_to, fee.amount, fee.nonce).await?,
+                        wallet.authorize(&medium, fee.pay_to, fee.amount, fee.nonce).await?,
                     ),
                     headers: Some([(IDEMPOTENCY_KEY.to_string(), secret)].into()),
                     ..Call::default()
@@ -174,8 +169,9 @@ impl Catalog {
             && response.status() == StatusCode::PAYMENT_REQUIRED
             && call.seller_payment.is_none()
         {
-            call.seller_payment =
-                Some(wallet.answer(&seller_challenge, &asset, seller.pay_to, seller.amount).await?);
+            call.seller_payment = Some(
+                wallet.answer(&seller_challenge, &medium, seller.pay_to, seller.amount).await?,
+            );
             response = self.insist(wallet, &["route", "execute"], call).await?;
         }
         // The seller has had its payment, and may have settled it.
@@ -193,13 +189,13 @@ impl Catalog {
         wallet: &Wallet,
         quote: &RouteQuote,
     ) -> Result<IntentState, Error> {
-        let (Terms { asset, seller, fee }, mut payment) =
+        let (Terms { medium, seller, fee }, mut payment) =
             (Terms::of(quote)?, SplitPayment::default());
-        wallet.draw(&asset, seller.amount.saturating_add(fee.amount))?;
+        wallet.draw(&medium, seller.amount.saturating_add(fee.amount))?;
         for (name, Leg { pay_to, amount, nonce }) in [("seller", seller), ("fee", fee)] {
             payment
                 .legs
-                .insert(name.into(), wallet.authorize(&asset, pay_to, amount, nonce).await?);
+                .insert(name.into(), wallet.authorize(&medium, pay_to, amount, nonce).await?);
         }
         read(
             &self

@@ -12,7 +12,7 @@ use http::{Method, Request};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use super::{Client, Error, Wallet, exchange, market::Market, read, to_raw};
+use super::{Client, Error, Wallet, exchange, market::Market, read, to_raw, wallet::Carrier};
 
 /// One server's `/api/v1` routes for jobs, as one agent or as nobody. Get it from [`Client::jobs`].
 #[derive(Clone)]
@@ -72,7 +72,7 @@ impl Jobs {
     /// costs nothing, and is returned as it is.
     pub async fn fund(&self, wallet: &Wallet, job: &JobSummary) -> Result<JobSummary, Error> {
         let funding = self.0.request(Method::POST, &["jobs", &job.job_id, "fund"], &json!({}))?;
-        match read(&wallet.fetch(funding, Some(job.budget_atomic)).await?) {
+        match read(&wallet.fetch_with(funding, Some(job.budget_atomic), Carrier::Proof).await?) {
             Err(Error::Refused { code, .. }) if code == "already_funded" => {
                 Ok(self.job(&job.job_id).await?.job)
             }

@@ -21,6 +21,7 @@ mod events;
 mod jobs;
 mod market;
 mod offer;
+mod payer;
 mod reads;
 mod wallet;
 

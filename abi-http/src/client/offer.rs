@@ -1,21 +1,27 @@
 //! Reads a 402 of either version, and makes the payment that answers it.
 
-use abi_chain::evm::authorize;
-use abi_core::{Address, Amount, Asset, Key, Timestamp, U256};
+use std::time::Duration;
+
+use abi_core::{Account, Amount, B256, Timestamp};
 use abi_x402::wire::{
-    EXACT, ExactPayload, PAYMENT_REQUIRED, PAYMENT_SIGNATURE, PaymentRequirements, X_PAYMENT,
-    decode_header, encode_header, parse_network,
+    EXACT, PAYMENT_REQUIRED, PAYMENT_SIGNATURE, PaymentRequirements, X_PAYMENT, decode_header,
+    encode_header,
 };
 use bytes::Bytes;
 use http::{HeaderName, HeaderValue, Response};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Error;
+use super::{
+    Error,
+    payer::{Medium, Payer},
+};
 
 /// However long a seller asks for, it cannot cash a payment later than this.
 const MAX_LIFETIME_SECONDS: u64 = 60 * 60;
 const USUAL_LIFETIME_SECONDS: u64 = 300;
+/// Far beyond the 200 blocks of a minute each for which a node takes a transfer.
+const ANM_LIFETIME: Duration = Duration::from_secs(6 * 60 * 60);
 
 /// Kept as it came, since a version 2 payment must echo it.
 #[derive(Deserialize)]
@@ -30,10 +36,19 @@ pub(super) struct Challenge {
 /// One way to pay that is understood.
 pub(super) struct Offer<'a> {
     accepted: &'a Value,
-    pub(super) asset: Asset,
+    pub(super) medium: Medium,
     pub(super) price: Amount,
-    pub(super) pay_to: Address,
-    pub(super) lifetime: u64,
+    pub(super) pay_to: Account,
+    /// What binds the payment to what it is for, if the seller says.
+    memo: Option<B256>,
+    lifetime: Duration,
+}
+
+impl Offer<'_> {
+    /// How long the seller could cash a payment of it.
+    pub(super) fn life(&self) -> Duration {
+        if self.medium.signing.is_some() { ANM_LIFETIME } else { self.lifetime }
+    }
 }
 
 impl Challenge {
@@ -52,27 +67,22 @@ impl Challenge {
             let extra = |name: &str| accepted["extra"][name].as_str();
             let is_plain = terms.scheme == EXACT
                 && extra("assetTransferMethod").is_none_or(|it| it == "eip3009");
+            let medium = Medium::of(&terms).filter(|_| is_plain)?;
             let price =
                 if self.x402_version == 1 { terms.max_amount_required } else { terms.amount };
-            // A wrong name or version only makes a signature that no token takes.
-            let asset = Asset {
-                network: Some(parse_network(&terms.network))
-                    .filter(|it| is_plain && it.chain_id().is_some())?,
-                address: terms.asset.trim().parse::<Address>().ok()?.into(),
-                name: extra("name")?.into(),
-                version: extra("version")?.into(),
-                decimals: 0,
-            };
             let lifetime = terms
                 .max_timeout_seconds
                 .unwrap_or(USUAL_LIFETIME_SECONDS)
                 .min(MAX_LIFETIME_SECONDS);
             Some(Offer {
                 accepted,
-                asset,
                 price: price?.parse().ok()?,
-                pay_to: terms.pay_to.trim().parse().ok()?,
-                lifetime,
+                pay_to: terms.pay_to.parse().ok().filter(|it| medium.asset.network.has(*it))?,
+                memo: extra("memo")
+                    .filter(|_| medium.signing.is_some())
+                    .and_then(|it| it.parse().ok()),
+                lifetime: Duration::from_secs(lifetime),
+                medium,
             })
         })
     }
@@ -81,14 +91,13 @@ impl Challenge {
     pub(super) async fn pay(
         &self,
         offer: &Offer<'_>,
-        key: &dyn Key,
+        payer: &Payer,
         now: Timestamp,
     ) -> Result<(HeaderName, HeaderValue), Error> {
-        let (nonce, until) =
-            (rand::random::<[u8; 32]>(), U256::from(now.seconds() + offer.lifetime));
-        let signed =
-            authorize(key, &offer.asset, offer.pay_to.into(), offer.price, nonce.into(), until);
-        let payload = ExactPayload::from(&signed.await?);
+        let nonce = offer.memo.unwrap_or_else(|| rand::random::<[u8; 32]>().into());
+        let payload = payer
+            .sign(&offer.medium, offer.pay_to, offer.price, nonce, now + offer.lifetime)
+            .await?;
         if self.x402_version == 1 {
             let network = &offer.accepted["network"];
             let payment = json!({ "x402Version": 1, "scheme": EXACT, "network": network, "payload": payload });

@@ -3,9 +3,9 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use abi_catalog::request::Call;
-use abi_chain::evm::authorize;
+use abi_chain::animica::AnmSigner;
 use abi_core::{
-    Account, Address, Amount, Asset, B256, Clock, Key, Network, Timestamp, Transport, U256, digest,
+    Account, Address, Amount, Asset, B256, Clock, Key, Network, Timestamp, Transport, digest,
     transport::Exchange,
 };
 use abi_x402::wire::{
@@ -15,8 +15,13 @@ use abi_x402::wire::{
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Response, StatusCode, header::RETRY_AFTER};
 use parking_lot::Mutex;
+use serde_json::json;
 
-use super::{Error, offer::Challenge};
+use super::{
+    Error,
+    offer::Challenge,
+    payer::{Medium, Payer},
+};
 use crate::{HttpTransport, SystemClock};
 
 const PAUSE: Duration = Duration::from_secs(1);
@@ -27,7 +32,7 @@ const LEG_LIFE: Duration = Duration::from_secs(300);
 pub struct Allowance {
     /// Where the asset is.
     pub network: Network,
-    /// Its contract.
+    /// Its contract. For ANM, which has none, the zero address.
     pub asset: Address,
     /// The most for one request.
     pub per_call: Amount,
@@ -37,14 +42,22 @@ pub struct Allowance {
 
 impl Allowance {
     fn is_for(&self, asset: &Asset) -> bool {
-        asset.network == self.network && asset.address == Account::from(self.asset)
+        asset.network == self.network && asset.address.evm().unwrap_or_default() == self.asset
     }
 
-    fn draw(&mut self, price: Amount, max_price: Option<Amount>) -> Result<(), Error> {
+    /// Chain fees count against the budget, and not against the most for one request.
+    fn draw(
+        &mut self,
+        price: Amount,
+        chain_fees: Amount,
+        max_price: Option<Amount>,
+    ) -> Result<(), Error> {
         let limit = max_price.map_or(self.per_call, |most| most.min(self.per_call));
         if price > limit {
             return Err(Error::TooDear { price, limit });
-        } else if price > self.budget {
+        }
+        let price = price.saturating_add(chain_fees);
+        if price > self.budget {
             return Err(Error::OverBudget { price, left: self.budget });
         }
         self.budget = self.budget.saturating_sub(price);
@@ -59,7 +72,7 @@ impl Allowance {
 /// expired and been refused, the same request sends it again and signs no other. So equal requests
 /// take turns. It remembers all this only for as long as it lives.
 pub struct Wallet {
-    key: Arc<dyn Key>,
+    payer: Payer,
     transport: Arc<dyn Transport>,
     clock: Arc<dyn Clock>,
     patience: Duration,
@@ -72,17 +85,42 @@ pub struct Wallet {
 
 type Slot<T> = Arc<tokio::sync::Mutex<Option<T>>>;
 
+/// Where a request holds its payment.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Carrier {
+    Header,
+    /// As the `proof` in its body. An ANM payment has 15 KB, which is more than proxies take in a header.
+    Proof,
+}
+
 /// A payment that is out.
 struct Outstanding {
     headers: HeaderMap,
+    body: Option<Bytes>,
     expires_at: Timestamp,
 }
 
 impl Wallet {
     /// It pays in these assets, and no others. Of two that a seller takes, it prefers the earlier.
     pub fn new(key: impl Key, allowances: impl IntoIterator<Item = Allowance>) -> Self {
+        Self::of(Payer::Evm(Arc::new(key)), allowances)
+    }
+
+    /// It pays in ANM on that network, and waits for up to half an hour. The chain's fees, 21,000 atomic
+    /// units for each transfer, count against `budget`.
+    pub fn animica(
+        key: impl AnmSigner,
+        network: Network,
+        per_call: Amount,
+        budget: Amount,
+    ) -> Self {
+        let allowance = Allowance { network, asset: Address::ZERO, per_call, budget };
+        Self::of(Payer::Animica(Arc::new(key)), [allowance]).patience(Duration::from_secs(30 * 60))
+    }
+
+    fn of(payer: Payer, allowances: impl IntoIterator<Item = Allowance>) -> Self {
         Self {
-            key: Arc::new(key),
+            payer,
             transport: Arc::new(HttpTransport::new()),
             clock: Arc::new(SystemClock),
             patience: Duration::from_secs(120),
@@ -105,8 +143,13 @@ impl Wallet {
     }
 
     /// Who pays.
+    pub fn account(&self) -> Account {
+        self.payer.account()
+    }
+
+    /// The same, on an EVM network. It is zero for a wallet that pays in ANM.
     pub fn address(&self) -> Address {
-        self.key.address()
+        self.account().evm().unwrap_or_default()
     }
 
     /// Its allowances, each with what is left of its budget.
@@ -121,6 +164,15 @@ impl Wallet {
         exchange: Exchange,
         max_price: Option<Amount>,
     ) -> Result<Response<Bytes>, Error> {
+        self.fetch_with(exchange, max_price, Carrier::Header).await
+    }
+
+    pub(super) async fn fetch_with(
+        &self,
+        exchange: Exchange,
+        max_price: Option<Amount>,
+        carrier: Carrier,
+    ) -> Result<Response<Bytes>, Error> {
         let slot = self.slot(&exchange);
         if let payment @ Some(_) = &mut *slot.lock().await {
             let response = self.present(&exchange, payment).await?;
@@ -134,7 +186,7 @@ impl Wallet {
         }
         let payment = &mut *slot.lock().await;
         if payment.is_none() {
-            *payment = Some(self.sign(&Challenge::read(&response)?, max_price).await?);
+            *payment = Some(self.sign(&Challenge::read(&response)?, max_price, carrier).await?);
         }
         self.present(&exchange, payment).await
     }
@@ -159,22 +211,30 @@ impl Wallet {
         &self,
         challenge: &Challenge,
         max_price: Option<Amount>,
+        carrier: Carrier,
     ) -> Result<Outstanding, Error> {
         let mut chosen = Err(Error::NoAsset);
         for allowance in self.allowances.lock().iter_mut() {
-            let offers = challenge.offers().filter(|it| allowance.is_for(&it.asset));
+            let offers = challenge
+                .offers()
+                .filter(|it| allowance.is_for(&it.medium.asset) && it.medium.is_signable());
             let Some(offer) = offers.min_by_key(|offer| offer.price) else { continue };
-            chosen = allowance.draw(offer.price, max_price).map(|()| offer);
+            chosen =
+                allowance.draw(offer.price, offer.medium.chain_fees(1), max_price).map(|()| offer);
             if chosen.is_ok() {
                 break;
             }
         }
         let (offer, now) = (chosen?, self.clock.now());
-        let payment = challenge.pay(&offer, &*self.key, now).await?;
+        let (name, payment) = challenge.pay(&offer, &self.payer, now).await?;
+        let proof =
+            || json!({ "proof": String::from_utf8_lossy(payment.as_bytes()) }).to_string().into();
+        let body = (carrier == Carrier::Proof).then(proof);
+        let payment = body.is_none().then_some((name, payment));
         // With this, a seller can give the answer again to this buyer, and to nobody who reads the chain.
         let secret = HeaderValue::try_from(B256::from(rand::random::<[u8; 32]>()).to_string());
-        let headers = secret.map(|it| (IDEMPOTENCY_KEY, it)).into_iter().chain([payment]).collect();
-        Ok(Outstanding { headers, expires_at: now + Duration::from_secs(offer.lifetime) })
+        let headers = secret.map(|it| (IDEMPOTENCY_KEY, it)).into_iter().chain(payment).collect();
+        Ok(Outstanding { headers, body, expires_at: now + offer.life() })
     }
 
     /// Empties `slot` if the seller's answer resolves its payment.
@@ -184,7 +244,10 @@ impl Wallet {
         slot: &mut Option<Outstanding>,
     ) -> Result<Response<Bytes>, Error> {
         let mut exchange = exchange.clone();
-        slot.iter().for_each(|it| exchange.request.headers_mut().extend(it.headers.clone()));
+        if let Some(Outstanding { headers, body, .. }) = slot {
+            exchange.request.headers_mut().extend(headers.clone());
+            *exchange.request.body_mut() = body.as_ref().unwrap_or(exchange.request.body()).clone();
+        }
         let response = self.insist(&exchange).await?;
         let is_spent =
             response.status().is_success() || receipt(&response).is_some_and(|it| it.success);
@@ -211,42 +274,42 @@ impl Wallet {
         }
     }
 
-    /// Counts the price of one call against its limits, for payments that are then signed apart.
-    pub(super) fn draw(&self, asset: &Asset, price: Amount) -> Result<(), Error> {
+    /// Counts the price of one call against its limits, for two payments that are then signed apart.
+    pub(super) fn draw(&self, medium: &Medium, price: Amount) -> Result<(), Error> {
         let mut allowances = self.allowances.lock();
-        allowances.iter_mut().find(|it| it.is_for(asset)).ok_or(Error::NoAsset)?.draw(price, None)
+        let allowance = allowances.iter_mut().find(|it| it.is_for(&medium.asset));
+        allowance.ok_or(Error::NoAsset)?.draw(price, medium.chain_fees(2), None)
     }
 
     /// Signs for money that has been drawn.
     pub(super) async fn authorize(
         &self,
-        asset: &Asset,
-        to: Address,
+        medium: &Medium,
+        to: Account,
         amount: Amount,
         nonce: B256,
     ) -> Result<ExactPayload, Error> {
-        let until = U256::from((self.clock.now() + LEG_LIFE).seconds());
-        Ok(ExactPayload::from(
-            &authorize(&*self.key, asset, to.into(), amount, nonce, until).await?,
-        ))
+        self.payer.sign(medium, to, amount, nonce, self.clock.now() + LEG_LIFE).await
     }
 
     /// Likewise, as the header that answers a challenge with exactly those terms.
     pub(super) async fn answer(
         &self,
         challenge: &Challenge,
-        asset: &Asset,
-        to: Address,
+        Medium { asset, signing }: &Medium,
+        to: Account,
         amount: Amount,
     ) -> Result<String, Error> {
         let wanted = (&asset.network, asset.address, to, amount);
-        let offer = challenge
-            .offers()
-            .find(|it| (&it.asset.network, it.asset.address, it.pay_to, it.price) == wanted);
-        let offer = offer.ok_or_else(|| {
+        let offer = challenge.offers().find(|it| {
+            (&it.medium.asset.network, it.medium.asset.address, it.pay_to, it.price) == wanted
+        });
+        let mut offer = offer.ok_or_else(|| {
             Error::Malformed("the seller's challenge is not what was quoted".into())
         })?;
-        let (_, header) = challenge.pay(&offer, &*self.key, self.clock.now()).await?;
+        // Other sellers in ANM name no window of blocks, so the quote's serves.
+        offer.medium.signing = offer.medium.signing.or(*signing);
+        let (_, header) = challenge.pay(&offer, &self.payer, self.clock.now()).await?;
         Ok(String::from_utf8_lossy(header.as_bytes()).into())
     }
 }

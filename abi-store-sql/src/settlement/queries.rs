@@ -7,8 +7,8 @@ macro_rules! with_settlement {
             $before,
             " id, version, status, reason, transaction_hash, block_height, block_hash, accepted_at,
             deadline, review_at, unspent_height, min_height, attempts, booked, report_key,
-            network, asset, payer, recipient, amount, valid_after, valid_before, nonce, signature,
-            purpose_kind, purpose_reference ",
+            is_reissued, network, asset, payer, recipient, amount, valid_after, valid_before, nonce,
+            signature, purpose_kind, purpose_reference ",
             $after
         )
     };
@@ -17,14 +17,15 @@ macro_rules! with_settlement {
 pub(super) const INSERT: &str = with_settlement!(
     "INSERT INTO settlements (",
     ") VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18,
-        $19, $20, $21, $22, $23, $24, $25, $26)
+        $19, $20, $21, $22, $23, $24, $25, $26, $27)
     ON CONFLICT DO NOTHING"
 );
 
 pub(super) const UPDATE: &str = "
     UPDATE settlements SET version = $2, status = $3, reason = $4, transaction_hash = $5,
         block_height = $6, block_hash = $7, accepted_at = $8, deadline = $9, review_at = $10,
-        unspent_height = $11, min_height = $12, attempts = $13, booked = $14, report_key = $15
+        unspent_height = $11, min_height = $12, attempts = $13, booked = $14, report_key = $15,
+        is_reissued = $16
     WHERE id = $1 AND version + 1 = $2";
 
 pub(super) const FIND: &str = with_settlement!("SELECT", "FROM settlements WHERE id = $1");

@@ -33,6 +33,7 @@ pub(super) fn from_state(settlement: &Settlement) -> Row {
         settlement.attempts,
         settlement.booked,
         settlement.report_key,
+        settlement.is_reissued,
     ]
 }
 
@@ -71,6 +72,7 @@ pub(super) fn to_settlement(row: &mut Columns) -> Result<Settlement, StoreError>
         attempts: row.read()?,
         booked: row.read()?,
         report_key: row.read()?,
+        is_reissued: row.read()?,
         transfer: Arc::new(Transfer {
             network: row.read()?,
             asset: row.read()?,

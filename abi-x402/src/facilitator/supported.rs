@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::{
-    settlement::Settler,
+    settlement::{Health, Settler},
     wire::{EXACT, Supported, SupportedKind, parse_network, v1_name},
 };
 
@@ -22,7 +22,9 @@ struct Token {
 pub(super) fn of(settler: &Settler) -> Supported {
     let mut kinds = Vec::new();
     let mut signers = BTreeMap::<_, BTreeSet<_>>::new();
-    for health in settler.health() {
+    // A whole transaction is public, and nothing would bind it to a seller's request.
+    let is_relayed = |it: &Health| settler.signing_terms(&it.network).is_none();
+    for health in settler.health().into_iter().filter(is_relayed) {
         let network = &health.network;
         let tokens: Vec<_> = (settler.assets().filter(|asset| asset.network == *network).cloned())
             .map(|Asset { address, name, version, decimals, .. }| Token {

@@ -81,12 +81,20 @@ pub struct Terms {
     pub settle_first: bool,
     /// How long the work may take until its response begins. Default 60 s.
     pub work_time: Duration,
+    /// What each offer has as its `extra`, if not its token's signing domain.
+    pub extra: Option<Object>,
 }
 
 impl Terms {
     /// Terms that settle after the work.
     pub fn new(resource: Resource, prices: Vec<Price>) -> Self {
-        Self { resource, prices, settle_first: false, work_time: Duration::from_secs(60) }
+        Self {
+            resource,
+            prices,
+            settle_first: false,
+            work_time: Duration::from_secs(60),
+            extra: None,
+        }
     }
 
     /// A version 2 challenge for the header, within its size budget.
@@ -195,7 +203,9 @@ impl Terms {
             asset: asset.address.to_string(),
             pay_to: pay_to.to_string(),
             max_timeout_seconds: Some(self.work_time.saturating_add(SETTLING_TIME).as_secs()),
-            extra: json!({ "name": asset.name, "version": asset.version }).as_object().cloned(),
+            extra: self.extra.clone().or_else(|| {
+                json!({ "name": asset.name, "version": asset.version }).as_object().cloned()
+            }),
             ..PaymentRequirements::default()
         };
         if version > 1 {

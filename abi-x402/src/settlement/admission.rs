@@ -80,6 +80,7 @@ impl Order<'_> {
             attempts: 0,
             booked: false,
             report_key: None,
+            is_reissued: false,
         }
     }
 }
@@ -97,6 +98,11 @@ pub(super) struct Payable {
     pub(super) finding: Finding,
     /// The version of an earlier acceptance that was released, or else 0.
     version: u32,
+}
+
+/// What a payment will still take from its payer's balance.
+fn cost(order: &Order<'_>, finding: &Finding) -> Amount {
+    if finding.spent { Amount::ZERO } else { order.transfer.amount.saturating_add(finding.fee) }
 }
 
 impl Desk {
@@ -153,7 +159,7 @@ impl Desk {
         query: &Query,
     ) -> Result<Finding, Unavailable> {
         let finding = self.inspect(query.clone()).await?;
-        if self.available(order, &finding) >= query.transfer.amount {
+        if self.available(order, &finding) >= cost(order, &finding) {
             return Ok(finding);
         }
         Box::pin(self.recount(order.id, query, finding)).await
@@ -204,7 +210,7 @@ impl Desk {
     /// What the payer has for a payment that passed [`Desk::examine`], if it can be taken now.
     pub(super) fn room_for(&self, order: &Order<'_>, finding: &Finding) -> Result<Amount, Error> {
         let available = self.available(order, finding);
-        if available < order.transfer.amount {
+        if available < cost(order, finding) {
             return Err(Refusal::InsufficientFunds.into());
         }
         self.market.lock().is_open(self.now())?;
@@ -213,8 +219,8 @@ impl Desk {
 
     /// The same, for payments of one payer that are taken together.
     pub(super) fn room_for_all(&self, legs: &[(&Order<'_>, &Payable)]) -> Result<(), Error> {
-        let total: Amount = legs.iter().map(|(order, _)| order.transfer.amount).sum();
-        match legs.first() {
+        let total: Amount = legs.iter().map(|(order, it)| cost(order, &it.finding)).sum();
+        match legs.iter().min_by_key(|(_, it)| it.finding.spent) {
             Some((order, payable)) if self.room_for(order, &payable.finding)? < total => {
                 Err(Refusal::InsufficientFunds.into())
             }
@@ -247,7 +253,11 @@ impl Desk {
 
     pub(super) fn blank(&self, order: &Order<'_>, payable: &Payable) -> Settlement {
         let final_height = self.market.lock().status.final_height;
-        order.unsent(payable.version, self.now(), final_height.min(payable.finding.height))
+        Settlement {
+            // Its payer can broadcast a whole transaction at any time, so that counts as sent.
+            transaction: self.own_transaction(order.transfer).map(|it| it.hash),
+            ..order.unsent(payable.version, self.now(), final_height.min(payable.finding.height))
+        }
     }
 
     /// Takes a payment that passed [`Desk::examine`]: reserved until `reserve_until`, or else queued.

@@ -10,7 +10,7 @@ use abi_core::{
 };
 use futures_util::{StreamExt, TryStreamExt, stream};
 
-use super::{Settlement, Store};
+use super::{Settlement, Store, reissue::issues};
 use crate::Unavailable;
 
 const PAGE: usize = 1024;
@@ -38,6 +38,8 @@ pub enum Discrepancy {
     Shortfall(Arc<Transfer>),
     /// This transaction paid it, and it is not booked.
     Surplus(Arc<Transfer>, B256),
+    /// A payout was reissued, and more than one of its issues has been paid.
+    PaidTwice(Arc<Transfer>),
     /// The ledger's entries for this proof are not what its settlement says.
     Ledger(ProofId),
     /// It is booked and cannot be checked, because its network or asset was not given.
@@ -54,6 +56,7 @@ impl fmt::Display for Discrepancy {
             Self::Surplus(it, hash) => {
                 ("surplus", it, format!("is not booked, and {hash} paid it"))
             }
+            Self::PaidTwice(it) => ("paid twice", it, "was reissued, and both arrived".into()),
             Self::Unchecked(it) => ("unchecked", it, "is in an asset that was not given".into()),
         };
         let Transfer { network, asset, from, to, amount, nonce, .. } = &**transfer;
@@ -74,6 +77,11 @@ pub async fn audit(store: &dyn Store, chains: &[Arc<dyn Chain>]) -> Result<Audit
         let Some(&(last, _)) = page.last() else { break };
         let page: Vec<_> = page.into_iter().map(|(_, settlement)| settlement).collect();
         suspects.extend(page.iter().filter(|it| !ledger.agrees_with(it)).map(|it| it.id));
+        for first in page.iter().filter(|it| it.is_reissued && it.purpose.first_issue().is_none()) {
+            if issues(store, first.clone()).await?.iter().filter(|it| it.booked).count() > 1 {
+                audit.discrepancies.push(Discrepancy::PaidTwice(first.transfer.clone()));
+            }
+        }
         audit.check_on_chain(chains, page).await?;
         after = last;
     }
@@ -131,9 +139,12 @@ impl Ledger {
 }
 
 impl Audit {
-    /// Whether all the money that the books claim is there. A surplus does not spoil that.
+    /// Whether all the money that the books claim is there. A surplus does not spoil that, and nor
+    /// does a payout that the books show twice.
     pub fn is_covered(&self) -> bool {
-        self.discrepancies.iter().all(|found| matches!(found, Discrepancy::Surplus(..)))
+        self.discrepancies
+            .iter()
+            .all(|found| matches!(found, Discrepancy::Surplus(..) | Discrepancy::PaidTwice(_)))
     }
 
     async fn check_on_chain(

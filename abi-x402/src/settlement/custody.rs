@@ -3,7 +3,7 @@
 use abi_core::{ProofId, Refusal};
 
 use super::{Settlement, Status, admission::Order, desk::Desk};
-use crate::Error;
+use crate::{Error, Unavailable};
 
 impl Desk {
     /// See [`Settler::pay_out`](super::Settler::pay_out).
@@ -12,13 +12,47 @@ impl Desk {
         order: &Order<'_>,
         funded_by: Option<ProofId>,
     ) -> Result<Settlement, Error> {
+        let is_direct = self.chain.direct().is_some();
+        if is_direct && let Some(paid) = self.paid_unseen(order, funded_by).await? {
+            return Ok(paid);
+        }
         let old = match self.enqueue(order).await.map(|ticket| ticket.settlement) {
-            Ok(known) if known.can_be_resent() => known,
-            Err(Error::Refused(Refusal::NonceUsed)) => self.spent_unseen(order, funded_by).await?,
+            Ok(known) if known.can_be_resent() && !(is_direct && known.needs_reissue()) => known,
+            Err(Error::Refused(Refusal::NonceUsed)) => match self.find(order.id).await? {
+                // Another replica has signed for it first, and only that is ever sent.
+                Some(rival) if rival.transfer != *order.transfer => {
+                    let is_same = rival.transfer.amount == order.transfer.amount
+                        && rival.purpose == *order.purpose;
+                    return is_same.then_some(rival).ok_or(Refusal::NonceUsed.into());
+                }
+                _ => self.spent_unseen(order, funded_by).await?,
+            },
             other => return other,
         };
         let stored = self.replace(&old, old.resent(self.now()), None).await?;
         Ok(stored.unwrap_or(old))
+    }
+
+    /// A direct chain would take a payout twice, so before its first sending the chain is searched for
+    /// one that a database from a backup has forgotten.
+    async fn paid_unseen(
+        &self,
+        order: &Order<'_>,
+        funded_by: Option<ProofId>,
+    ) -> Result<Option<Settlement>, Error> {
+        let (None, Some(funded_by)) = (self.find(order.id).await?, funded_by) else {
+            return Ok(None);
+        };
+        let since = self.find(funded_by).await?.ok_or(Refusal::NotSent)?.unspent_height;
+        let spend = self.chain.trace(order.transfer, since).await.map_err(Unavailable::from)?;
+        match spend.map(|it| it.receipt) {
+            None => Ok(None),
+            Some(receipt) if receipt.pays(order.transfer) => {
+                let blank = order.unsent(0, self.now(), since);
+                Ok(self.replace(&blank, blank.paid(&receipt), None).await?)
+            }
+            Some(_) => Err(Refusal::NonceUsed.into()),
+        }
     }
 
     /// What to hand to a review when the nonce is spent and no transaction of ours is on record: a

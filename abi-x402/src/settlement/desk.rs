@@ -10,7 +10,7 @@ use std::{
 };
 
 use abi_core::{
-    Chain, Clock, Network, ProofId, StoreError, Timestamp, Transfer,
+    Account, Chain, Clock, Network, ProofId, StoreError, Timestamp, Transfer,
     chain::{self, Block, ChainError, Finding, Need, Query, Signer},
 };
 use futures_util::{FutureExt, future::BoxFuture};
@@ -49,6 +49,7 @@ pub(super) struct Desk {
     pub(super) store: Arc<dyn Store>,
     pub(super) clock: Arc<dyn Clock>,
     pub(super) quotas: Arc<Mutex<Quotas>>,
+    pub(super) custody: Vec<Account>,
     pub(super) holds: Mutex<Holds>,
     pub(super) market: Mutex<Market>,
     pub(super) waiters: Waiters,
@@ -98,11 +99,12 @@ impl Desk {
         let desk = Arc::new(Self {
             market: Mutex::new(Market::new(status, config.budget(&network), spent, now)),
             unfinal: Mutex::new(unfinal.into_iter().map(|block| (block, false)).collect()),
-            running_lanes: AtomicUsize::new(if store.leases().is_some() {
-                0
-            } else {
-                senders.len()
+            running_lanes: AtomicUsize::new(match (chain.direct(), store.leases()) {
+                (Some(_), _) => 1,
+                (None, Some(_)) => 0,
+                (None, None) => senders.len(),
             }),
+            custody: config.custody.keys().copied().collect(),
             network,
             chain,
             store,
@@ -149,6 +151,7 @@ impl Desk {
             desk.clone().run_market().boxed(),
         ];
         workers.extend(senders.into_iter().map(|s| Lane::new(desk.clone(), s).run().boxed()));
+        workers.extend(desk.chain.direct().map(|_| desk.clone().run_courier().boxed()));
         Ok((desk, workers))
     }
 

@@ -5,7 +5,7 @@ use std::{fmt::Display, time::Duration};
 use abi_core::StoreError;
 use futures_util::future::BoxFuture;
 
-use super::{Settlement, Settler};
+use super::{Settlement, Settler, reissue::as_one};
 
 const PAGE: usize = 1024;
 /// The replica that settles a transfer hears of it at once. The others look this often, in case that one dies.
@@ -24,9 +24,12 @@ impl Settler {
             let reading = async {
                 let page = self.store().feed(kind, PAGE).await?;
                 let Some(&(position, _)) = page.last() else { return Ok(false) };
-                let (is_full, mut ours) =
-                    (page.len() == PAGE, Vec::from_iter(page.into_iter().map(|entry| entry.1)));
-                ours.retain(|it| *it.purpose.kind == *kind);
+                let (is_full, mut ours) = (page.len() == PAGE, Vec::new());
+                for (_, settlement) in page {
+                    if *settlement.purpose.kind == *kind {
+                        ours.push(as_one(&**self.store(), settlement).await?);
+                    }
+                }
                 handle(ours).await?;
                 self.store().acknowledge(kind, position).await?;
                 Ok::<_, E>(is_full)

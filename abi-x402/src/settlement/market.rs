@@ -140,6 +140,10 @@ impl Market {
 
     /// Whether a new payment could be sent.
     pub(super) fn is_open(&self, now: Timestamp) -> Result<(), Unavailable> {
+        // With no senders, payers buy their own gas.
+        if self.status.senders.is_empty() {
+            return Ok(());
+        }
         let cost = self.cost_of(1).ok_or(Unavailable::GasPrice)?;
         if self.budget_left(now).is_some_and(|left| left < cost) {
             Err(Unavailable::GasBudget)

@@ -3,6 +3,8 @@
 //! A [`Settler`] checks a payment, stores it, and hands it to a *lane*, which owns one sender's
 //! sequence numbers. Lanes store each transaction before they broadcast it, and read each verdict
 //! from its receipt. Whatever a receipt does not prove goes to a *review*, which asks the chain.
+//!
+//! Where payers sign whole transactions, a *courier* takes the lanes' place, and every verdict is a review's.
 
 mod admission;
 mod audit;
@@ -10,6 +12,7 @@ mod batcher;
 mod config;
 #[cfg(feature = "conformance")]
 pub mod conformance;
+mod courier;
 mod custody;
 mod desk;
 mod feed;
@@ -20,6 +23,7 @@ mod lane;
 mod market;
 mod pair;
 mod record;
+mod reissue;
 mod review;
 mod rules;
 mod settler;
@@ -34,5 +38,6 @@ pub use config::Config;
 pub use follow_up::FollowUp;
 pub use market::Health;
 pub use record::{Purpose, Settlement, Standing, Status};
+pub use reissue::{find_as_one, reissue};
 pub use settler::{Forecast, Settler, StartError, Workers};
 pub use store::{Change, Dispatch, Slot, Store};

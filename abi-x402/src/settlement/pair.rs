@@ -47,10 +47,10 @@ impl Purpose {
 
 impl Desk {
     /// Makes sure that both are on their way, or past that, and returns the lead's ticket.
-    pub(super) async fn enqueue_pair<E: From<Error>>(
+    pub(super) async fn enqueue_pair<E: From<Error>, F: Future<Output = Result<(), E>>>(
         &self,
         [lead, rider]: [&Order<'_>; 2],
-        gate: impl Future<Output = Result<(), E>>,
+        gate: impl FnOnce(bool) -> F,
     ) -> Result<Ticket<'_>, E> {
         let (waiter, mut gate) = (self.waiters.watch(lead.id), Some(gate));
         let settlement = loop {
@@ -69,7 +69,7 @@ impl Desk {
             let legs = [(lead, &first), (rider, &second)];
             self.room_for_all(&legs)?;
             if let Some(gate) = gate.take() {
-                gate.await?;
+                gate(first.finding.spent).await?;
             }
             self.hold(&legs)?;
             let [blank_lead, blank_rider] = legs.map(|(order, payable)| self.blank(order, payable));
@@ -137,6 +137,7 @@ impl Desk {
             // What was reported as paid is sent again, with its rider or without.
             (sendable, _) if other.status.is_paid() || (is_lead && leg.booked) => sendable,
             ((_, Some(_)), Some(reason)) => (leg.given_up(reason, now), None),
+            ((_, Some(_)), None) if self.chain.direct().is_some() => (leg.waiting(now), None),
             ((next, _), _) => (next, None),
         };
         self.write(Step::one(leg, next, plan, now).0).await

@@ -92,6 +92,8 @@ pub struct Settlement {
     pub booked: bool,
     /// Set once a facilitator has handed out its success: a digest of the one key that gets it again.
     pub report_key: Option<B256>,
+    /// Set once the operator has ordered another transfer in its place. See [`reissue`](super::reissue).
+    pub is_reissued: bool,
 }
 
 /// What a product needs to know of a [`Settlement`].

@@ -2,10 +2,18 @@
 
 use std::{sync::Arc, time::Duration};
 
-use abi_core::{Commit, Refusal, Timestamp, chain::Need};
+use abi_core::{
+    Commit, Refusal, Timestamp,
+    chain::{Need, Plan},
+};
 use futures_util::{StreamExt, stream};
 
-use super::{Settlement, Status, desk::Desk, rules::Evidence};
+use super::{
+    Settlement, Status,
+    desk::Desk,
+    rules::{Evidence, SentBy},
+    write::Step,
+};
 use crate::Unavailable;
 
 const INTERVAL: Duration = Duration::from_millis(500);
@@ -59,6 +67,7 @@ impl Desk {
                 Box::pin(self.review_leg(&settlement, is_lead, other)).await?;
             return Ok(settlement);
         }
+        let mut chain_fee = None;
         let (next, plan) = if settlement.status == Status::Reserved {
             (settlement.given_up(Refusal::NotSent, self.now()), None)
         } else {
@@ -67,14 +76,24 @@ impl Desk {
                 // It failed once, and may just have been paid: that is no longer a failure.
                 return Ok(Settlement { status: Status::Sent, reason: None, ..settlement });
             }
-            settlement.judged(evidence, self.now())
+            if let Evidence::Spent { spend, .. } = &evidence {
+                chain_fee = self.own_chain_fee(&spend.receipt);
+            }
+            // With no lane to repair it, a payer's own transaction is repeated until it has a block.
+            let is_repeated = self.chain.direct().is_some()
+                && settlement.status == Status::Sent
+                && matches!(evidence, Evidence::Unspent { plan: Ok(_), .. });
+            let (next, plan) = settlement.judged(evidence, self.now());
+            (next, plan.or(is_repeated.then(Plan::default)))
         };
         if !is_due && (next.status, next.reason) == (settlement.status, settlement.reason) {
             return Ok(settlement);
         }
-        match self.replace(&settlement, next, plan).await? {
-            Some(stored) => Ok(stored),
-            None => Ok(self.find(settlement.id).await?.unwrap_or(settlement)),
+        let (mut step, stored) = Step::one(&settlement, next, plan, self.now());
+        step.change.entries.extend(chain_fee.filter(|_| stored.booked && !settlement.booked));
+        match self.write(step).await? {
+            Commit::Applied => Ok(stored),
+            Commit::Conflict => Ok(self.find(settlement.id).await?.unwrap_or(settlement)),
         }
     }
 
@@ -99,9 +118,13 @@ impl Desk {
             return Ok(match self.chain.trace(transfer, settlement.unspent_height).await {
                 Ok(Some(spend)) => {
                     let market = self.market.lock();
-                    let by_our_sender = market.sender(spend.receipt.sender).is_some();
+                    let sender = match market.sender(spend.receipt.sender) {
+                        Some(_) => SentBy::Us,
+                        None if self.chain.direct().is_some() => SentBy::Payer,
+                        None => SentBy::Stranger,
+                    };
                     let is_final = spend.receipt.block.height <= market.status.final_height;
-                    Evidence::Spent { spend, by_our_sender, is_final }
+                    Evidence::Spent { spend, sender, is_final }
                 }
                 Ok(None) => Evidence::Untraced,
                 Err(error) => {
@@ -110,7 +133,7 @@ impl Desk {
                 }
             });
         }
-        if finding.height < settlement.min_height {
+        if finding.height < settlement.min_height || finding.is_tentative {
             return Ok(Evidence::Missing);
         }
         // Until a block is past its expiry, a node that lags may be hiding that it was paid.

@@ -31,8 +31,17 @@ pub(super) enum Evidence {
     Unspent { time: Timestamp, plan: Result<Plan, Refusal> },
     /// The nonce is spent, and the logs do not yet show by what.
     Untraced,
-    /// The nonce was spent by this, which one of our senders did or did not send.
-    Spent { spend: Spend, by_our_sender: bool, is_final: bool },
+    /// The nonce was spent by this.
+    Spent { spend: Spend, sender: SentBy, is_final: bool },
+}
+
+/// Whose transaction spent a nonce.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum SentBy {
+    Us,
+    /// It names this payment's purpose, so it does not matter when it was sent.
+    Payer,
+    Stranger,
 }
 
 impl Settlement {
@@ -69,6 +78,11 @@ impl Settlement {
             attempts: self.attempts.saturating_add(1),
             ..self.with(Status::Sent, Some(now + WATCH_INTERVAL))
         }
+    }
+
+    /// A rider whose lead is on its way.
+    pub(super) fn waiting(&self, now: Timestamp) -> Self {
+        self.reviewed_at(now + WATCH_INTERVAL)
     }
 
     pub(super) fn paid(&self, receipt: &Receipt) -> Self {
@@ -123,9 +137,9 @@ impl Settlement {
     pub(super) fn judged(&self, evidence: Evidence, now: Timestamp) -> (Self, Option<Plan>) {
         let too_late = self.status == Status::Queued && !self.is_exposed() && now >= self.deadline;
         let next = match (self.status, evidence) {
-            (_, Evidence::Spent { spend, by_our_sender, is_final }) => {
+            (_, Evidence::Spent { spend, sender, is_final }) => {
                 // A lagging node can hide that the payment was made before it came to us.
-                let for_us = (by_our_sender && self.is_exposed())
+                let for_us = (sender != SentBy::Stranger && self.is_exposed())
                     || self.booked
                     || spend.time + CLOCK_SKEW >= self.accepted_at;
                 if for_us && spend.receipt.pays(&self.transfer) {
@@ -133,7 +147,9 @@ impl Settlement {
                 } else {
                     // A reorg could still put our transaction before that one.
                     let review_at = (self.is_exposed() && !is_final).then(|| self.next_watch(now));
-                    Self { review_at, ..self.given_up(Refusal::NonceUsed, now) }
+                    let is_own = sender == SentBy::Payer;
+                    let reason = if is_own { Refusal::Reverted } else { Refusal::NonceUsed };
+                    Self { review_at, ..self.given_up(reason, now) }
                 }
             }
             (Status::Queued, Evidence::Unspent { plan: Err(reason), .. }) => {
@@ -152,7 +168,9 @@ impl Settlement {
                     return (self.reviewed_at(now + PLAN_LIFE), Some(plan));
                 }
             }
-            (Status::Sent, Evidence::Unspent { time, .. }) if self.transfer.is_expired_at(time) => {
+            (Status::Sent, Evidence::Unspent { time, plan })
+                if self.transfer.is_expired_at(time) || matches!(plan, Err(Refusal::Expired)) =>
+            {
                 self.given_up(Refusal::Expired, now)
             }
             (Status::Sent, Evidence::Unspent { .. }) => self.reviewed_at(now + WATCH_INTERVAL),

@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use abi_core::{
     Account, Amount, Asset, Chain, Clock, Commit, Network, ProofId, Refusal, Timestamp, Transfer,
-    chain::Need,
+    chain::Need, custody::Vault,
 };
 use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use parking_lot::Mutex;
@@ -14,9 +14,13 @@ use super::{
     Config, FollowUp, Health, Purpose, Settlement, Status, Store,
     admission::{Examined, Order, Quotas},
     desk::Desk,
+    reissue,
     ticket::Ticket,
 };
-use crate::{Error, Unavailable};
+use crate::{
+    Error, Unavailable,
+    wire::{ExactPayload, Object},
+};
 
 /// Everything that happens in the background. It never completes, and may be dropped at any time:
 /// the next start picks up from the store.
@@ -118,6 +122,22 @@ impl Settler {
         })
     }
 
+    /// Whether it is new here and its payer has sent it already, so that settling it only books it.
+    pub async fn has_arrived(
+        &self,
+        transfer: &Arc<Transfer>,
+        purpose: &Purpose,
+    ) -> Result<bool, Unavailable> {
+        let order = self.order(transfer, purpose).ok();
+        let Some((desk, order)) = order.filter(|(desk, _)| desk.chain.direct().is_some()) else {
+            return Ok(false);
+        };
+        match desk.examine(&order, Need::Verdict, desk.now()).await {
+            Err(Error::Unavailable(cause)) => Err(cause),
+            examined => Ok(matches!(examined, Ok(Examined::Payable(it)) if it.finding.spent)),
+        }
+    }
+
     /// Sets the amount aside from the payer's balance until `until`, without sending anything.
     /// Follow it with [`Settler::settle_since`] or [`Settler::release`].
     pub async fn reserve(
@@ -189,11 +209,12 @@ impl Settler {
     /// unless the first is paid or goes with it. Once either has been given up, it stays so.
     ///
     /// `gate` runs when both have passed every check, and before anything is stored. Its error stops them.
-    pub async fn settle_pair<E: From<Error>>(
+    /// It is told whether the first has [arrived](Settler::has_arrived) already.
+    pub async fn settle_pair<E: From<Error>, F: Future<Output = Result<(), E>>>(
         &self,
         [lead, rider]: [&Arc<Transfer>; 2],
         purpose: &Purpose,
-        gate: impl Future<Output = Result<(), E>>,
+        gate: impl FnOnce(bool) -> F,
     ) -> Result<Settlement, E> {
         let is_pair =
             (&lead.network, lead.asset, lead.from) == (&rider.network, rider.asset, rider.from);
@@ -222,6 +243,57 @@ impl Settler {
     ) -> Result<Settlement, Error> {
         let (desk, order) = self.order(transfer, purpose)?;
         desk.pay_out(&Order { since: desk.now(), ..order }, funded_by).await
+    }
+
+    /// Tries again a payout that [`Settler::find`] shows as unpaid. It sends the same bytes, unless
+    /// the operator has ordered a [`reissue`](super::reissue).
+    pub async fn pay_out_again(
+        &self,
+        payout: ProofId,
+        vault: &dyn Vault,
+        funded_by: Option<ProofId>,
+    ) -> Result<Settlement, Error> {
+        let first = self.store.find(&[payout]).await.map_err(Unavailable::from)?.pop().flatten();
+        let first = first.ok_or(Refusal::NotSent)?;
+        let (desk, mut issues) = (self.desk(&first.transfer.network)?, Vec::new());
+        for issue in
+            reissue::issues(&*self.store, first.clone()).await.map_err(Unavailable::from)?
+        {
+            issues.push(desk.refreshed(issue).await?);
+        }
+        let is_unpaid = issues.iter().all(|it| it.reason.is_some());
+        let tried = match issues.pop().filter(|_| is_unpaid) {
+            Some(last) if last.is_reissued => {
+                let Transfer { to, amount, asset, .. } = *last.transfer;
+                let asset = desk.chain.assets().iter().find(|it| it.address == asset);
+                let signing =
+                    vault.sign(asset.ok_or(Refusal::Asset)?, to, amount, last.next_nonce());
+                let next = signing.await.map_err(Unavailable::from)?.into();
+                self.pay_out(&next, &first.purpose.reissuing(payout), funded_by).await?
+            }
+            Some(last) => self.pay_out(&last.transfer, &last.purpose, funded_by).await?,
+            None => desk.find(payout).await?.unwrap_or(first),
+        };
+        Ok(reissue::as_one(&*self.store, tried).await.map_err(Unavailable::from)?)
+    }
+
+    /// What `account` holds of an asset, in the newest block.
+    pub async fn balance(&self, asset: &Asset, account: Account) -> Result<Amount, Error> {
+        let reading = self.desk(&asset.network)?.chain.balance(asset.address, account);
+        Ok(reading.await.map_err(Unavailable::from)?)
+    }
+
+    /// What a payer needs to sign a whole transaction on that network. `None` where payers sign less.
+    pub fn signing_terms(&self, network: &Network) -> Option<Object> {
+        Some(self.desk(network).ok()?.chain.direct()?.signing_terms())
+    }
+
+    /// What a payer has signed, if it was for that asset. Neither the signature nor the chain is consulted.
+    pub fn read(&self, asset: &Asset, payload: &ExactPayload) -> Result<Transfer, Refusal> {
+        match self.desk(&asset.network).ok().and_then(|desk| desk.chain.direct()) {
+            Some(chain) => chain.read(&payload.transaction()?),
+            None => payload.transfer(asset.network.clone(), asset.address),
+        }
     }
 
     /// Whether this service holds the key of `account`, so that it is nobody's payout address.
@@ -264,7 +336,10 @@ impl Settler {
     ) -> Result<Option<Settlement>, Unavailable> {
         let Ok(desk) = self.desk(network) else { return Ok(None) };
         match desk.find(id).await? {
-            Some(known) => desk.refreshed(known).await.map(Some),
+            Some(known) => {
+                let known = desk.refreshed(known).await?;
+                Ok(Some(reissue::as_one(&*self.store, known).await?))
+            }
             None => Ok(None),
         }
     }

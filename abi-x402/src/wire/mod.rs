@@ -13,7 +13,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use serde::{Serialize, de::DeserializeOwned};
 
 pub use challenge::{PaymentRequired, Resource};
-pub use networks::{is_known_to_v1_clients, parse_network, v1_name};
+pub use networks::{is_known_to_v1_clients, parse_network, split_scheme, v1_name};
 pub use payment::{
     Authorization, ExactPayload, FacilitatorRequest, PaymentPayload, PaymentRequirements,
 };

@@ -49,3 +49,8 @@ pub fn v1_name(network: &Network) -> Option<&'static str> {
 pub fn is_known_to_v1_clients(network: &Network) -> bool {
     COMMON.iter().any(|(_, id)| *id == network.as_str())
 }
+
+/// The scheme of a payment in two legs on that network.
+pub fn split_scheme(network: &Network) -> &'static str {
+    if network.is_animica() { "exact-anm-split" } else { "exact-split" }
+}

@@ -87,13 +87,19 @@ pub struct PaymentPayload {
 }
 
 /// The payload of the `exact` scheme. Those of other schemes lack these fields.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[serde(rename_all = "camelCase")]
 pub struct ExactPayload {
     /// Hex, at most 8 KiB.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub signature: Option<String>,
     /// What was signed.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub authorization: Option<Authorization>,
+    /// On Animica, in place of the others: the signed transaction, as hex of at most 8 KiB.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub raw_transaction: Option<String>,
 }
 
 /// An EIP-3009 `TransferWithAuthorization`.
@@ -197,10 +203,17 @@ impl PaymentPayload {
 }
 
 impl ExactPayload {
+    /// The bytes of its `rawTransaction`.
+    pub(crate) fn transaction(&self) -> Result<Bytes, Refusal> {
+        let raw = self.raw_transaction.as_deref().unwrap_or_default().to_ascii_lowercase();
+        let raw = field::<Bytes>(&raw, Refusal::Transaction)?;
+        (raw.len() <= MAX_SIGNATURE_BYTES).then_some(raw).ok_or(Refusal::Transaction)
+    }
+
     /// What the buyer signed, if it was for that asset.
     pub fn transfer(&self, network: Network, asset: Account) -> Result<Transfer, Refusal> {
         const BAD: Refusal = Refusal::Payload;
-        let Self { signature: Some(signature), authorization: Some(signed) } = self else {
+        let Self { signature: Some(signature), authorization: Some(signed), .. } = self else {
             return Err(BAD);
         };
         let signature: Bytes = field(signature, BAD)?;
@@ -223,6 +236,10 @@ impl ExactPayload {
 
 impl From<&Transfer> for ExactPayload {
     fn from(transfer: &Transfer) -> Self {
+        let signed = Some(transfer.signature.to_string());
+        if transfer.network.is_animica() {
+            return Self { raw_transaction: signed, ..Self::default() };
+        }
         let authorization = Authorization {
             from: transfer.from.to_string(),
             to: transfer.to.to_string(),
@@ -231,6 +248,6 @@ impl From<&Transfer> for ExactPayload {
             valid_before: transfer.valid_before.to_string(),
             nonce: transfer.nonce.to_string(),
         };
-        Self { signature: Some(transfer.signature.to_string()), authorization: Some(authorization) }
+        Self { signature: signed, authorization: Some(authorization), raw_transaction: None }
     }
 }

@@ -69,7 +69,7 @@ async fn what_cannot_be_a_payment_here_is_refused_without_a_node() {
     let cases = [
         (Transfer { network: Network::evm(1), ..good.clone() }, Refusal::Network),
         (Transfer { asset: SHOP.into(), ..good.clone() }, Refusal::Asset),
-        (Transfer { to: Account::Wide(B256::ZERO), ..good.clone() }, Refusal::Payload),
+        (Transfer { to: Account::Animica(B256::ZERO), ..good.clone() }, Refusal::Payload),
         (with_signature(&good, |bytes| bytes.resize(8193, 0)), Refusal::Payload),
         (with_signature(&good, |bytes| bytes.extend([0x64, 0x92].repeat(16))), Refusal::Signature),
     ];

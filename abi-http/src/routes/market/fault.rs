@@ -12,6 +12,12 @@ use crate::problem::Problem;
 /// A [`Problem`] whose words are under `detail`.
 pub(in crate::routes) struct Fault(Box<Problem>);
 
+impl Fault {
+    pub(super) fn beside(self, more: serde_json::Value) -> Self {
+        self.0.beside(more).into()
+    }
+}
+
 impl From<Problem> for Fault {
     fn from(problem: Problem) -> Self {
         Self(problem.into())

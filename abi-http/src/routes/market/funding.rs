@@ -6,7 +6,8 @@ use abi_escrow::{Error, Funding, job::JobId};
 use abi_x402::{
     paywall::{Terms, receipt_headers},
     wire::{
-        PAYMENT_REQUIRED, PENDING, PaymentPayload, SettleResponse, decode_header, payment_header,
+        ExactPayload, PAYMENT_REQUIRED, PENDING, PaymentPayload, SettleResponse, decode_header,
+        payment_header,
     },
 };
 use axum::{
@@ -111,7 +112,7 @@ fn quoted(context: &Context, request: &Parts, enquiry: Enquiry) -> Result<Respon
 /// A payment, for a client that sets no payment header.
 #[derive(Deserialize, ToSchema)]
 struct Proof {
-    /// The x402 payment payload, or the base64 of it that the header would hold.
+    /// The x402 payment payload, or the base64 of it that the header would hold. For ANM, `{"rawTransaction": "0x…"}` will do.
     #[schema(value_type = Option<Object>)]
     proof: Option<Box<RawValue>>,
 }
@@ -128,7 +129,14 @@ fn payment(
         (Some(header), _) => decode(header).map(Some),
         (None, Some(proof)) => match serde_json::from_str::<String>(proof.get()) {
             Ok(text) => decode(&text.trim().parse().map_err(|error| unreadable(&error))?).map(Some),
-            Err(_) => serde_json::from_str(proof.get()).map_err(|error| unreadable(&error)),
+            Err(_) => {
+                let bare = serde_json::from_str::<ExactPayload>(proof.get()).ok();
+                let whole = bare
+                    .filter(|it| it.raw_transaction.is_some())
+                    .map(|payload| json!({ "x402Version": 2, "payload": payload }).to_string());
+                serde_json::from_str(whole.as_deref().unwrap_or(proof.get()))
+                    .map_err(|error| unreadable(&error))
+            }
         },
         (None, None) => Ok(None),
     }
@@ -165,8 +173,9 @@ async fn fund(
             challenge(&context, &request, terms, (error, &detail), more)
         }
         Funding::Pending(settlement) => {
-            let detail = "the payment has no outcome yet, and the job opens once it has; repeat this request to hear of it";
-            let problem = Problem::new(StatusCode::SERVICE_UNAVAILABLE, PENDING, detail);
+            let detail = "the payment has no outcome yet, and the job opens once it has; repeat this request, or read status_url";
+            let problem = Problem::new(StatusCode::SERVICE_UNAVAILABLE, PENDING, detail)
+                .beside(json!({ "status_url": format!("/api/v1/jobs/{id}") }));
             (receipt(&*settlement), Fault::from(problem.retry_after(Duration::from_secs(1))))
                 .into_response()
         }

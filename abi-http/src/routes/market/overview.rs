@@ -8,6 +8,7 @@ use abi_escrow::{
     report::{JobEconomics, JobHealth, JobStats},
     request::Search,
 };
+use abi_x402::wire::split_scheme;
 use axum::{Json, extract::State};
 use http::{StatusCode, request::Parts};
 use serde_json::{Value, json};
@@ -107,7 +108,7 @@ async fn discover(State(context): Shared) -> Reply<Value> {
             "Nothing is paid out until the funding is final, which on a public chain takes many minutes.",
             format!("A buyer or verifier who is silent for {hours} hours pays the worker."),
             "Once an output is submitted, only the worker or the operator can refund.",
-            "Never send money to the escrow yourself. Only /fund credits it to a job.",
+            "Only /fund credits money to a job. An ANM transfer needs the memo that it gave, and must be shown to it.",
         ],
     })))
 }
@@ -133,7 +134,7 @@ async fn well_known(State(context): Shared, request: Parts) -> Reply<Value> {
     let catalog = context.catalog.as_ref().map(|catalog| {
         let lanes = catalog.currencies().map(|(it, fee_address)| {
             json!({ "asset": it.name, "network": it.network, "decimals": it.decimals, "asset_address": it.asset,
-                "scheme": fee_address.map(|_| "exact-split"), "fee_address": fee_address })
+                "scheme": fee_address.map(|_| split_scheme(&it.network)), "fee_address": fee_address })
         });
         json!({
             "search": format!("{origin}/api/v1/search"),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use abi_catalog::{
-    Execution,
+    Error, Execution,
     intent::IntentId,
     report::{IntentState, RouteQuote, Routed},
     request::{Call, Purchase, Wanted},
@@ -14,7 +14,7 @@ use http::{StatusCode, request::Parts};
 use serde_json::json;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-use super::{Act, Context, Id, Reply, Sent, fault::Faults};
+use super::{Act, Context, Fault, Id, Reply, Sent, fault::Faults};
 use crate::{problem::Problem, routes::Shared};
 
 const MAX_CALL_BYTES: usize = 1 << 20;
@@ -44,13 +44,23 @@ async fn route_quote(
 
 impl Context {
     /// A repeat starts no settlement, and refusing it would hide that the buyer has paid.
-    async fn count_payment(&self, request: &Parts, intent: &str) -> Result<(), super::Fault> {
+    async fn count_payment(&self, request: &Parts, intent: &str) -> Result<(), Fault> {
         match self.access.count(request, self.now()) {
             Err(limited) if self.catalog()?.router().lookup(intent).await?.legs.is_empty() => {
                 Err(limited.into())
             }
             _ => Ok(()),
         }
+    }
+}
+
+/// While a payment is pending, it says where to ask again.
+fn fault(error: Error, intent: &str) -> Fault {
+    match (&error, intent.parse::<IntentId>()) {
+        (Error::SettlementPending, Ok(id)) => {
+            Fault::from(error).beside(json!({ "status_url": format!("/api/v1/purchase/{id}") }))
+        }
+        _ => error.into(),
     }
 }
 
@@ -74,7 +84,7 @@ async fn purchase(
         request.headers.get(IDEMPOTENCY_KEY).map(|key| key.as_bytes()),
     );
     context.count_payment(&request, &sent.intent_id).await?;
-    Ok(Json(router.purchase(&sent, key).await?))
+    Ok(Json(router.purchase(&sent, key).await.map_err(|error| fault(error, &sent.intent_id))?))
 }
 
 /// Say what has become of an intent
@@ -107,13 +117,18 @@ async fn execute(
     if let Some((intent, _)) = call.intent_id.as_ref().zip(call.fee_payment.as_ref()) {
         context.count_payment(&request, intent).await?;
     }
+    let intent = call.intent_id.clone().unwrap_or_default();
     // On a task of its own, so that a buyer who hangs up does not leave the intent busy.
     let calling =
         tokio::spawn(
             async move { router.execute(&call, key.as_ref().map(|key| key.as_bytes())).await },
         );
     let unpaid = |error, detail| Problem::new(StatusCode::PAYMENT_REQUIRED, error, detail);
-    let refusal = match calling.await.map_err(|_| Unavailable::Stopped)?? {
+    let refusal = match calling
+        .await
+        .map_err(|_| Unavailable::Stopped)?
+        .map_err(|error| fault(error, &intent))?
+    {
         Execution::Routed(routed) => return Ok(Json(*routed)),
         Execution::FeeRequired(terms) => {
             unpaid("fee_required", "sign the fee leg, and send it as fee_payment")

@@ -17,7 +17,7 @@ pub(super) async fn an_empty_store_holds_nothing(case: Case<'_>) {
 pub(super) async fn the_ledger_keeps_entries_in_order(case: Case<'_>) {
     let transfer = case.queued(0).transfer;
     let payment = Entry::payment(&transfer, Timestamp(9));
-    let (from, amount) = (Account::Wide(B256::repeat_byte(0xff)), Amount(U256::MAX));
+    let (from, amount) = (Account::Animica(B256::repeat_byte(0xff)), Amount(U256::MAX));
     let entries = [
         payment.clone(),
         Entry::reversal(&transfer, Timestamp(0)),

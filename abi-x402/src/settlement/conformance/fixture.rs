@@ -104,6 +104,7 @@ impl<'a> Case<'a> {
             attempts: 13,
             booked: false,
             report_key: None,
+            is_reissued: false,
         }
     }
 

@@ -109,7 +109,7 @@ pub(super) async fn settled_in_tells_forks_apart(case: Case<'_>) {
 pub(super) async fn dispatches_are_one_senders_in_order(case: Case<'_>) {
     let ours = |keys: [(u64, u32); 4]| keys.map(|(slot, revision)| case.dispatch(slot, revision));
     let mut foreign = case.dispatch(9, 0);
-    foreign.slot.sender = Account::Wide(hash(1));
+    foreign.slot.sender = Account::Animica(hash(1));
     case.applies(dispatching(&ours([(256, 0), (9, 10), (10, 0), (9, 2)])), "dispatching").await;
     let others = [foreign, case.elsewhere().dispatch(10, 0)];
     case.applies(dispatching(&others), "the same numbers for another sender or network").await;

@@ -13,7 +13,7 @@ const RACERS: u8 = 20;
 const LARGE: u64 = i64::MAX as u64 - 1;
 
 pub(super) async fn every_field_is_kept(case: Case<'_>) {
-    let wide = |byte| Account::Wide(B256::repeat_byte(byte));
+    let wide = |byte| Account::Animica(B256::repeat_byte(byte));
     let large = Transfer {
         network: case.network.clone(),
         asset: wide(0),
@@ -50,6 +50,7 @@ pub(super) async fn every_field_is_kept(case: Case<'_>) {
             attempts: u8::MAX,
             booked: true,
             report_key: key,
+            is_reissued: key.is_some(),
             ..plain.clone()
         };
         let cleared = Settlement { version: 4, review_at: None, ..plain.clone() };
@@ -110,7 +111,7 @@ pub(super) async fn a_dispatch_needs_a_new_slot_or_revision(case: Case<'_>) {
 
 pub(super) async fn a_slot_is_closed_once(case: Case<'_>) {
     let mut foreign = case.dispatch(1, 0);
-    foreign.slot.sender = Account::Wide(hash(1));
+    foreign.slot.sender = Account::Animica(hash(1));
     let kept = [case.dispatch(0, 0), case.dispatch(2, 0)];
     let others = [
         case.dispatch(1, 0),

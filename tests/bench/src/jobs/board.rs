@@ -105,8 +105,12 @@ async fn fill(database: &Path, finished: u64) -> Result<()> {
         version: token.version,
         decimals: token.decimals,
     };
-    let currency =
-        Currency { name: "USDG".into(), asset, escrow: accounts::named("escrow").address.into() };
+    let currency = Currency {
+        name: "USDG".into(),
+        asset,
+        escrow: accounts::named("escrow").address.into(),
+        chain_fee: Default::default(),
+    };
     let (count, now) = (finished + OPEN, SystemClock.now());
     let writes = stream::iter(0..count).map(async |number| {
         let change = job(

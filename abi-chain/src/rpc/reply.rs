@@ -3,16 +3,16 @@
 use serde::{Deserialize, de::DeserializeOwned};
 
 /// Why a body holds no result.
-pub(super) enum Unread {
+pub(crate) enum Unread {
     Refused(ErrorObject),
     Malformed(serde_json::Error),
 }
 
 #[derive(Deserialize)]
-pub(super) struct ErrorObject {
+pub(crate) struct ErrorObject {
     #[serde(default)]
-    pub(super) code: i64,
-    pub(super) message: String,
+    pub(crate) code: i64,
+    pub(crate) message: String,
 }
 
 impl From<serde_json::Error> for Unread {
@@ -22,7 +22,7 @@ impl From<serde_json::Error> for Unread {
 }
 
 /// The result of a single call.
-pub(super) fn result<T: DeserializeOwned>(body: &[u8]) -> Result<T, Unread> {
+pub(crate) fn result<T: DeserializeOwned>(body: &[u8]) -> Result<T, Unread> {
     #[derive(Deserialize)]
     #[serde(bound = "T: DeserializeOwned")]
     struct Success<T> {
@@ -37,7 +37,7 @@ pub(super) fn result<T: DeserializeOwned>(body: &[u8]) -> Result<T, Unread> {
 }
 
 /// The node's own error, if the body that failed to be read as a result is one.
-pub(super) fn unread(body: &[u8], error: serde_json::Error) -> Unread {
+pub(crate) fn unread(body: &[u8], error: serde_json::Error) -> Unread {
     #[derive(Deserialize)]
     struct Failure {
         error: ErrorObject,

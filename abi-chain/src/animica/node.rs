@@ -1,0 +1,194 @@
+//! The calls that an Animica node answers reliably.
+
+use std::{ops::RangeInclusive, sync::Arc};
+
+use abi_core::{
+    Account, Amount, Clock, Timestamp, Transport,
+    chain::{Block, Broadcast, ChainError, ProvenPayment, Receipt, Spend},
+};
+use alloy_primitives::{B256, Bytes, U256};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use serde::Deserialize;
+use serde_json::{Value, value::RawValue};
+
+use super::{ConnectError, identity::Claimed};
+use crate::rpc::{NO_PARAMS, NodeError, Rpc};
+
+pub(super) const CALLS_AT_ONCE: usize = 8;
+const TRANSFER: u64 = 0;
+/// Unlike on an EVM.
+const SUCCESS: u64 = 0;
+const INSUFFICIENT_FUNDS: i64 = -32013;
+
+pub(super) struct Node(Rpc<Claimed>);
+
+/// A block, with those of its transfers whose memos have 32 bytes.
+pub(super) struct Mined {
+    pub(super) block: Block,
+    pub(super) parent: B256,
+    pub(super) time: Timestamp,
+    pub(super) transfers: Vec<Included>,
+}
+
+/// A transfer in a block.
+#[derive(Clone)]
+pub(super) struct Included {
+    pub(super) hash: B256,
+    pub(super) block: Block,
+    time: Timestamp,
+    pub(super) payment: ProvenPayment,
+    fee: Amount,
+    /// `None` if the node has no receipt.
+    pub(super) succeeded: Option<bool>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct WireBlock {
+    number: u64,
+    hash: B256,
+    parent_hash: B256,
+    timestamp: u64,
+    /// Other kinds of transaction have other fields.
+    transactions: Vec<Box<RawValue>>,
+    #[serde(default)]
+    receipts: Vec<Option<WireReceipt>>,
+}
+
+#[derive(Deserialize)]
+struct WireTransfer {
+    hash: B256,
+    kind: u64,
+    from: B256,
+    to: B256,
+    value: u128,
+    data: B256,
+    /// The price of gas.
+    #[serde(default)]
+    tip: u128,
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct WireReceipt {
+    status: Option<u64>,
+    gas_used: Option<u128>,
+}
+
+impl From<WireBlock> for Mined {
+    fn from(wire: WireBlock) -> Self {
+        let block = Block { height: wire.number, hash: wire.hash };
+        let time = Timestamp::from_seconds(wire.timestamp);
+        // They are matched by position, so a list with gaps says nothing.
+        let receipts =
+            if wire.receipts.len() == wire.transactions.len() { &wire.receipts[..] } else { &[] };
+        let transfers = wire.transactions.iter().enumerate().filter_map(|(position, json)| {
+            let WireTransfer { hash, kind, from, to, value, data, tip } =
+                serde_json::from_str(json.get()).ok()?;
+            let receipt = receipts.get(position).copied().flatten().unwrap_or_default();
+            let [from, to] = [from, to].map(Account::Animica);
+            (kind == TRANSFER).then(|| Included {
+                hash,
+                block,
+                time,
+                payment: ProvenPayment {
+                    nonce: data,
+                    asset: Account::Anm,
+                    from,
+                    to,
+                    amount: value.into(),
+                },
+                fee: tip.saturating_mul(receipt.gas_used.unwrap_or_default()).into(),
+                succeeded: receipt.status.map(|status| status == SUCCESS),
+            })
+        });
+        Self { block, parent: wire.parent_hash, time, transfers: transfers.collect() }
+    }
+}
+
+impl Included {
+    /// Being in a block proves nothing, since a transfer can revert.
+    pub(super) fn spend(&self) -> Result<Spend, ChainError> {
+        let Self { hash, block, time, payment, fee, succeeded } = *self;
+        let unknown = || ChainError::Node(format!("it has no receipts of block {}", block.height));
+        let payments = Vec::from_iter(succeeded.ok_or_else(unknown)?.then_some(payment));
+        Ok(Spend {
+            receipt: Receipt { transaction: hash, sender: payment.from, block, fee, payments },
+            time,
+        })
+    }
+}
+
+impl Node {
+    pub(super) async fn connect(
+        urls: &[String],
+        transport: &Arc<dyn Transport>,
+        clock: Arc<dyn Clock>,
+    ) -> Result<Self, ConnectError> {
+        Ok(Self(Rpc::connect(urls, None, transport, clock).await?))
+    }
+
+    pub(super) fn identity(&self) -> Claimed {
+        self.0.chain
+    }
+
+    pub(super) async fn head(&self) -> Result<Block, ChainError> {
+        let head: Block = self.0.call("chain.getHead", NO_PARAMS).await?;
+        self.0.saw_head(head.height);
+        Ok(head)
+    }
+
+    pub(super) async fn balance(&self, account: Account) -> Result<Amount, ChainError> {
+        self.0.call::<U256>("state.getBalance", [account]).await.map(Amount)
+    }
+
+    pub(super) async fn block(&self, height: u64) -> Result<Mined, ChainError> {
+        let block: Option<WireBlock> =
+            self.0.call("chain.getBlockByNumber", (height, true, true)).await?;
+        let block = block.filter(|it| it.number == height).map(Mined::from);
+        block.ok_or_else(|| ChainError::Node(format!("it has no block {height}")))
+    }
+
+    pub(super) async fn blocks(
+        &self,
+        heights: RangeInclusive<u64>,
+    ) -> Result<Vec<Mined>, ChainError> {
+        stream::iter(heights)
+            .map(|height| self.block(height))
+            .buffered(CALLS_AT_ONCE)
+            .try_collect()
+            .await
+    }
+
+    pub(super) async fn block_hash(&self, height: u64) -> Result<Option<B256>, ChainError> {
+        #[derive(Deserialize)]
+        struct Header {
+            hash: B256,
+        }
+        let header: Option<Header> =
+            self.0.call("chain.getBlockByNumber", (height, false, false)).await?;
+        Ok(header.map(|it| it.hash))
+    }
+
+    /// Only the block is believed, since the node's index may outlive a reorg. For a hash that it does
+    /// not know, the node searches many blocks and serves nobody else meanwhile.
+    pub(super) async fn find(&self, hash: B256) -> Result<Option<Included>, ChainError> {
+        #[derive(Deserialize)]
+        struct Status {
+            included_height: Option<u64>,
+        }
+        let Status { included_height } = self.0.call("tx.getStatus", [hash]).await?;
+        let Some(height) = included_height else { return Ok(None) };
+        Ok(self.block(height).await?.transfers.into_iter().find(|it| it.hash == hash))
+    }
+
+    /// A transfer that is mined already can get any of these answers.
+    pub(super) async fn broadcast(&self, raw: &Bytes) -> Result<Broadcast, ChainError> {
+        Ok(match self.0.ask("tx.sendRawTransaction", [raw], NodeError::is_about_request).await? {
+            Ok(Value::Object(_)) => Broadcast::Pooled,
+            Ok(_) => Broadcast::Accepted,
+            Err(error) if error.code == INSUFFICIENT_FUNDS => Broadcast::Deferred(error.text),
+            Err(error) => Broadcast::Rejected(error.text),
+        })
+    }
+}

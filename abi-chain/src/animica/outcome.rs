@@ -1,0 +1,210 @@
+//! What has become of a transfer.
+//!
+//! It counts as spent once a block holds its own transaction, or a *twin*: a successful one with the same
+//! payer, recipient, amount and memo. The chain would take both, so a transfer with a twin is never sent.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+};
+
+use abi_core::{
+    Account, Amount, Notes, Refusal, Transfer,
+    chain::{Block, ChainError, Finding, Need, Plan, Query, Spend},
+};
+use alloy_primitives::B256;
+use futures_util::{StreamExt, TryStreamExt, lock::Mutex, stream};
+
+use super::{
+    AnmConfig, Body, Transaction,
+    archive::Archive,
+    blocks::Blocks,
+    node::{CALLS_AT_ONCE, Included, Node},
+};
+
+pub(super) struct Observer {
+    pub(super) node: Node,
+    confirmations: u64,
+    final_confirmations: u64,
+    blocks: Mutex<Blocks>,
+    height: AtomicU64,
+    /// For old transactions, a height below which no block has them.
+    absent: Notes<B256, u64>,
+    archives: Mutex<HashMap<Account, Archive>>,
+}
+
+/// What the kept blocks say of one transfer.
+struct Sight {
+    head: u64,
+    lowest: u64,
+    with_memo: Vec<Included>,
+}
+
+fn is_twin(included: &Included, transfer: &Transfer) -> bool {
+    (included.payment.to, included.payment.amount) == (transfer.to, transfer.amount)
+        && included.succeeded != Some(false)
+}
+
+impl Sight {
+    fn of(blocks: &Blocks, head: Block, transfer: &Transfer) -> Self {
+        let with_memo = blocks.with_memo(transfer.from, transfer.nonce).to_vec();
+        Self { head: head.height, lowest: blocks.lowest(), with_memo }
+    }
+}
+
+impl Observer {
+    pub(super) fn new(node: Node, config: &AnmConfig) -> Self {
+        Self {
+            node,
+            confirmations: config.confirmations,
+            final_confirmations: config.final_confirmations,
+            blocks: Mutex::default(),
+            height: AtomicU64::new(0),
+            absent: Notes::default(),
+            archives: Mutex::default(),
+        }
+    }
+
+    pub(super) async fn head(&self) -> Result<Block, ChainError> {
+        let (head, _) = self.blocks.lock().await.follow(&self.node).await?;
+        self.height.store(head.height, Relaxed);
+        Ok(head)
+    }
+
+    /// That of the head, when it was last read.
+    pub(super) fn known_height(&self) -> u64 {
+        self.height.load(Relaxed)
+    }
+
+    /// The newest height that counts, and the newest that is final.
+    pub(super) fn depths(&self, head: u64) -> (u64, u64) {
+        [self.confirmations, self.final_confirmations].map(|it| head.saturating_sub(it - 1)).into()
+    }
+
+    pub(super) async fn inspect(
+        &self,
+        cases: &[(&Query, Result<Transaction, Refusal>)],
+    ) -> Vec<Result<Finding, ChainError>> {
+        let reading = async {
+            // Before the blocks, so that a balance is never short by a transfer that they do not show.
+            let payers = BTreeSet::from_iter(cases.iter().map(|(query, _)| query.transfer.from));
+            let balances = stream::iter(payers)
+                .map(|it| async move { Ok((it, self.node.balance(it).await?)) });
+            let balances: HashMap<_, _> =
+                balances.buffer_unordered(CALLS_AT_ONCE).try_collect().await?;
+            let mut blocks = self.blocks.lock().await;
+            let (head, time) = blocks.follow(&self.node).await?;
+            let sights =
+                Vec::from_iter(cases.iter().map(|(it, _)| Sight::of(&blocks, head, &it.transfer)));
+            Ok::<_, ChainError>((balances, time, sights))
+        };
+        let (balances, time, sights) = match reading.await {
+            Ok(read) => read,
+            Err(error) => return vec![Err(error); cases.len()],
+        };
+        let mut findings = Vec::new();
+        for ((query, transaction), sight) in cases.iter().zip(sights) {
+            let blank = |refusal| Finding {
+                height: sight.head,
+                time,
+                spent: false,
+                balance: balances.get(&query.transfer.from).copied().unwrap_or_default(),
+                fee: Amount::ZERO,
+                verdict: Err(refusal),
+                is_tentative: false,
+            };
+            findings.push(match transaction {
+                Ok(transaction) => {
+                    let included = self.included(&query.transfer, transaction, &sight).await;
+                    included.and_then(|it| {
+                        self.judge(query, &transaction.body, it, blank(Refusal::Reverted))
+                    })
+                }
+                Err(refusal) => Ok(blank(*refusal)),
+            });
+        }
+        findings
+    }
+
+    fn judge(
+        &self,
+        query: &Query,
+        body: &Body,
+        included: Option<Included>,
+        finding: Finding,
+    ) -> Result<Finding, ChainError> {
+        let (head, fee) = (finding.height, body.max_fee());
+        let verdict = match &included {
+            Some(it) if it.spend()?.receipt.pays(&query.transfer) => Ok(None),
+            Some(_) => Err(Refusal::Reverted),
+            None => body.check_window(head).and_then(|()| {
+                let is_covered = finding.balance >= query.transfer.amount.saturating_add(fee);
+                let plan = (query.need != Need::Verdict).then(Plan::default);
+                is_covered.then_some(plan).ok_or(Refusal::InsufficientFunds)
+            }),
+        };
+        let is_tentative = match verdict {
+            // The block after its last head is the last that an honest miner puts it in.
+            Err(Refusal::Expired) => self.depths(head).1 <= body.valid_until,
+            Err(Refusal::NotYetValid) => true,
+            _ => false,
+        };
+        Ok(Finding { spent: included.is_some(), fee, verdict, is_tentative, ..finding })
+    }
+
+    /// What has spent it, at any depth.
+    async fn included(
+        &self,
+        transfer: &Transfer,
+        transaction: &Transaction,
+        sight: &Sight,
+    ) -> Result<Option<Included>, ChainError> {
+        let (hash, kept) = (transaction.hash(), || sight.with_memo.iter());
+        let found =
+            kept().find(|it| is_twin(it, transfer)).or_else(|| kept().find(|it| it.hash == hash));
+        let unread_from = self.absent.get(&hash).unwrap_or(transaction.body.valid_after);
+        if found.is_some() || unread_from >= sight.lowest {
+            return Ok(found.cloned());
+        }
+        let found = self.node.find(hash).await?;
+        if found.is_none() {
+            self.absent.insert(hash, self.depths(sight.head).1);
+        }
+        Ok(found)
+    }
+
+    pub(super) async fn receipt(&self, hash: B256) -> Result<Option<Spend>, ChainError> {
+        let (included, head) = (self.node.find(hash).await?, self.node.head().await?);
+        self.at_depth(included, head.height)
+    }
+
+    pub(super) async fn trace(
+        &self,
+        transfer: &Transfer,
+        transaction: &Transaction,
+        from_height: u64,
+    ) -> Result<Option<Spend>, ChainError> {
+        let sight = {
+            let mut blocks = self.blocks.lock().await;
+            let (head, _) = blocks.follow(&self.node).await?;
+            Sight::of(&blocks, head, transfer)
+        };
+        let included = self.included(transfer, transaction, &sight).await?;
+        let other = || sight.with_memo.iter().find(|it| it.succeeded != Some(false)).cloned();
+        let mut found = included.or_else(other);
+        if found.is_none() && from_height < sight.lowest {
+            let (mut archives, payer) = (self.archives.lock().await, transfer.from);
+            let archive =
+                archives.entry(payer).or_insert_with(|| Archive::new(payer, sight.lowest));
+            found = archive.find(&self.node, transfer.nonce, from_height..sight.lowest).await?;
+        }
+        self.at_depth(found, sight.head)
+    }
+
+    fn at_depth(&self, included: Option<Included>, head: u64) -> Result<Option<Spend>, ChainError> {
+        included
+            .filter(|it| it.block.height <= self.depths(head).0)
+            .map(|it| it.spend())
+            .transpose()
+    }
+}
