@@ -25,7 +25,7 @@ pub(crate) const ENVIRONMENT: &str = "Environment:
   ABI_PRIVATE_KEY  The key that pays. Against abi dev it may be left out
   ABI_ANM_KEY      The seed of the key that pays in ANM, likewise";
 const ANM_KEY_VARIABLE: &str = "ABI_ANM_KEY";
-const DEV_CHAIN_ID: u64 = 84532;
+pub(crate) const DEV_CHAIN_ID: u64 = 84532;
 
 #[derive(clap::Args)]
 pub(crate) struct Api {
@@ -52,10 +52,7 @@ impl Api {
     pub(crate) async fn connect(&self) -> Result<(Client, Deployment)> {
         let client = self.client()?;
         let deployment = client.deployment().await;
-        Ok((
-            client,
-            deployment.context("could not ask the server; start abi dev, or set ABI_API_URL")?,
-        ))
+        Ok((client, deployment.context("could not ask the server")?))
     }
 
     /// The chain inside the server, if that is `abi dev`.

@@ -2,19 +2,17 @@
 
 use abi_agents::report::{Candidate, USDG_DECIMALS, Usdg};
 use abi_core::{Address, Amount, AmountError, Network, json};
-use abi_devnet::TokenSpec;
 use abi_http::client::{Allowance, Bought, Client, Error, Wallet};
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
 use crate::{
     api::{Api, ENVIRONMENT, one_line},
+    currency,
+    exit::Exit,
     site::address,
 };
-
-/// On Robinhood's main network.
-const MAINNET_USDG: (u64, &str) = (4663, "0x5fc5360D0400a0Fd4f2af552ADD042D716F1d168");
 
 #[derive(clap::Args)]
 struct Purse {
@@ -66,7 +64,7 @@ impl Purse {
     async fn open(&self) -> Result<(Client, Wallet)> {
         let (client, deployment) = self.api.connect().await?;
         let (chain_id, asset) = (deployment.chain_id, deployment.usdg);
-        let known = [(MAINNET_USDG.0, MAINNET_USDG.1.parse()?), (46630, TokenSpec::usdg().address)];
+        let known = currency::usdg()?;
         ensure!(
             self.asset.map_or(known.contains(&(chain_id, asset)), |told| told == asset),
             "the server is paid in {asset} on chain {chain_id}; if that is a token with six decimals \
@@ -81,18 +79,14 @@ impl Purse {
 /// In whole USDG, and with advice that fits a command.
 fn explained(error: Error) -> anyhow::Error {
     match error {
-        Error::TooDear { price, limit } => {
-            anyhow!(
-                "it costs {} USDG, and at most {} is allowed; see --max-price",
-                Usdg::from(price),
-                Usdg::from(limit)
-            )
-        }
-        Error::Unresolved(cause) => {
-            anyhow!(
-                "the payment may have gone through ({cause}); look at /v1/calls before you pay again"
-            )
-        }
+        Error::TooDear { price, limit } => Exit::OverLimit.because(format_args!(
+            "it costs {} USDG, and at most {} is allowed; see --max-price",
+            Usdg::from(price),
+            Usdg::from(limit)
+        )),
+        Error::Unresolved(cause) => Exit::Unresolved.because(format_args!(
+            "the payment may have gone through ({cause}); look at /v1/calls before you pay again"
+        )),
         error => error.into(),
     }
 }

@@ -11,9 +11,24 @@ use crate::api::Api;
 /// By the name in a token's signing domain.
 const NAMES: [(&str, &str); 3] =
     [("USD Coin", "USDC"), ("USDC", "USDC"), ("Global Dollar", "USDG")];
-/// On Base's main network.
-const MAINNET_USDC: (u64, &str) = (8453, "0x833589fCD6eDb6E08f4c7C32D4f71b54bdA02913");
-const USDC_DECIMALS: u8 = 6;
+/// Of USDC and of USDG.
+pub(crate) const DOLLAR_DECIMALS: u8 = 6;
+
+/// Each chain id and address: on Base, and on its testnet.
+pub(crate) fn usdc() -> Result<[(u64, Address); 2]> {
+    Ok([
+        (8453, "0x833589fCD6eDb6E08f4c7C32D4f71b54bdA02913".parse()?),
+        (84532, TokenSpec::usdc().address),
+    ])
+}
+
+/// The same, on Robinhood's networks.
+pub(crate) fn usdg() -> Result<[(u64, Address); 2]> {
+    Ok([
+        (4663, "0x5fc5360D0400a0Fd4f2af552ADD042D716F1d168".parse()?),
+        (46630, TokenSpec::usdg().address),
+    ])
+}
 
 /// The one of `assets` that a section of the file means, and what users call it.
 pub(crate) fn choose(
@@ -38,7 +53,7 @@ pub(crate) fn choose(
 
 /// Whole units of what a payment on that network is in.
 pub(crate) fn decimals(network: &str) -> u8 {
-    if Network::new(network).is_animica() { animica::DECIMALS } else { USDC_DECIMALS }
+    if Network::new(network).is_animica() { animica::DECIMALS } else { DOLLAR_DECIMALS }
 }
 
 /// A wallet for one purchase of up to `most`. The server names the asset, so it must be USDC, the one that
@@ -57,7 +72,7 @@ pub(crate) async fn wallet(
         return Ok(Wallet::animica(key, network, most, [most, fees, fees].into_iter().sum()));
     };
     let asset = asset.parse()?;
-    let known = [(MAINNET_USDC.0, MAINNET_USDC.1.parse()?), (84532, TokenSpec::usdc().address)];
+    let known = usdc()?;
     ensure!(
         told.map_or(known.contains(&(chain_id, asset)), |told| told == asset),
         "it is paid in {asset} on chain {chain_id}; if that has six decimals and you mean to spend it, pass --asset {asset}"

@@ -5,6 +5,7 @@ use std::{
     sync::Arc,
 };
 
+use abi_core::StoreError;
 use abi_x402::{paywall, settlement::Store};
 use anyhow::{Result, bail, ensure};
 
@@ -64,6 +65,21 @@ impl Database {
         match self {
             Self::Sqlite(path) => Ok(Arc::new(abi_store_sqlite::open_beside(path).await?)),
             Self::Postgres { .. } => self.open_to_read().await,
+        }
+    }
+
+    /// Opens it to read. `None` if a server would create or migrate it.
+    pub(crate) async fn open_if_made(&self) -> Result<Option<Arc<dyn Stores>>> {
+        if let Self::Sqlite(path) = self
+            && !path.exists()
+        {
+            let has_directory = std::path::absolute(path)?.parent().is_some_and(Path::is_dir);
+            ensure!(has_directory, "the directory of {} does not exist; make it", path.display());
+            return Ok(None);
+        }
+        match self.open_to_read().await {
+            Err(error) if error.downcast_ref() == Some(&StoreError::OlderSchema) => Ok(None),
+            opened => opened.map(Some),
         }
     }
 

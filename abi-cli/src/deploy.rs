@@ -7,7 +7,7 @@ use abi_devnet::{Devnet, protocol::Protocol};
 use abi_http::HttpTransport;
 use anyhow::{Context, Result, ensure};
 
-use crate::{secrets::private_key, site::address};
+use crate::{progress, secrets::private_key, site::address};
 
 /// Local nodes, and the testnets of Robinhood, Base, Arbitrum, Optimism and Ethereum.
 const TEST_CHAINS: [u64; 7] = [1337, 31337, 46630, 84532, 421614, 11155420, 11155111];
@@ -32,7 +32,9 @@ pub(crate) struct Options {
 
 pub(crate) async fn run(Options { rpc_url, usdg, out, test_chain }: Options) -> Result<()> {
     let (_, key) = private_key()?;
-    let chain = Devnet::attach(Arc::new(HttpTransport::new()), rpc_url.trim()).await;
+    let sent = progress::counter("of about 17 transactions sent");
+    let transport = Arc::new(progress::Sending(Arc::new(HttpTransport::new()), sent.clone()));
+    let chain = Devnet::attach(transport, rpc_url.trim()).await;
     let chain = chain.context("could not reach the node")?;
     let chain_id = chain.chain_id();
     ensure!(
@@ -44,7 +46,7 @@ pub(crate) async fn run(Options { rpc_url, usdg, out, test_chain }: Options) -> 
     ensure!(!path.exists(), "{} exists; move it away, or choose another --out", path.display());
     fs::create_dir_all(&out).with_context(|| format!("could not create {}", out.display()))?;
 
-    eprintln!("deploying on chain {chain_id}, in about 17 transactions");
+    sent.suspend(|| eprintln!("deploying on chain {chain_id}"));
     let deploying = async {
         let chain = match usdg {
             Some(address) => chain.with_usdg(address).await?,
@@ -54,6 +56,7 @@ pub(crate) async fn run(Options { rpc_url, usdg, out, test_chain }: Options) -> 
     };
     let deployment =
         deploying.await.context("could not deploy; check that the key has gas")?.deployment();
+    sent.finish_and_clear();
     let text = serde_json::to_string_pretty(&deployment)? + "\n";
     print!("{text}");
     fs::write(&path, text)

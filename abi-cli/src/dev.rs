@@ -55,7 +55,7 @@ pub(crate) async fn run(options: Options) -> Result<()> {
     let listener = process::listen(options.listen)?;
     let url = format!("http://{}", listener.local_addr()?);
     let mut banner = format!(
-        "abi dev is at {url}\n\n  Facilitator  {url}/v1/x402\n  Agents       {url}/v1/agents\n  Catalog      {url}/api/v1/resources\n  Jobs         {url}/api/v1/jobs/discover\n"
+        "abi dev is at {url}\n\n  Console      {url}/console\n  Facilitator  {url}/v1/x402\n  Agents       {url}/v1/agents\n  Catalog      {url}/api/v1/resources\n  Jobs         {url}/api/v1/jobs/discover\n"
     );
 
     let store = Arc::new(match options.db {

@@ -80,7 +80,10 @@ impl Jobs {
 
         let seed = self.receipt_key.unwrap_or_else(|| Secrets::env(RECEIPT_KEY_VARIABLE));
         let seed = seed.seed(directory).context("receipt_key")?;
-        ensure!(!secrets.contains(&seed), "receipt_key must not be a key that holds money");
+        ensure!(
+            !secrets.contains(&seed),
+            "receipt_key must not be the escrow's key, or any that holds money"
+        );
         let mut setup = Setup::new(first, ReceiptKey::from_seed(seed), store, transport);
         setup.tills.extend(tills);
         if let Some(hours) = self.review_window_hours {

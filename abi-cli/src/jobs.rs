@@ -11,6 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 use crate::{
     api::{Api, KEY_VARIABLE, json_argument, member_key, one_line},
     currency,
+    exit::Exit,
     site::address,
 };
 
@@ -196,10 +197,8 @@ async fn fund(
     let most = Amount::from_decimal(max_budget, decimals).context("--max-budget")?;
     let wallet = currency::wallet(api, &job.network, &job.asset_address, told, most).await?;
     let budget = job.budget_atomic.to_decimal(decimals);
-    ensure!(
-        job.budget_atomic <= most,
-        "its budget is {budget}; to pay that, pass --max-budget {budget}"
-    );
+    let advice = format!("its budget is {budget}; to pay that, pass --max-budget {budget}");
+    Exit::OverLimit.unless(job.budget_atomic <= most, advice)?;
     Ok(jobs.fund(&wallet, &job).await?)
 }
 
@@ -278,8 +277,7 @@ pub(crate) async fn run(Options { command, api }: Options) -> Result<()> {
             let decision =
                 jobs.deliver(&job, &Work { claim_id, output, subpayments: None }).await?;
             api.print(&decision, || outcome(&decision))?;
-            ensure!(decision.verdict != Verdict::Fail, "the output did not pass");
-            Ok(())
+            Exit::Faulty.unless(decision.verdict != Verdict::Fail, "the output did not pass")
         }
         Command::Accept(Id { job }) => {
             let decision = jobs.accept(&job).await?;

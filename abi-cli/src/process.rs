@@ -18,8 +18,8 @@ const BACKLOG: u32 = 4096;
 const OPEN_FILES: u64 = 65_536;
 
 /// Text for a person, and a JSON object a line for anything else.
-pub(crate) fn start_logging() {
-    let filter = EnvFilter::builder().with_default_directive(LevelFilter::INFO.into());
+pub(crate) fn start_logging(level: LevelFilter) {
+    let filter = EnvFilter::builder().with_default_directive(level.into());
     let logs = tracing_subscriber::fmt().with_env_filter(filter.from_env_lossy());
     let logs = logs.with_writer(io::stderr);
     if io::stderr().is_terminal() { logs.init() } else { logs.json().flatten_event(true).init() }

@@ -5,7 +5,10 @@ use std::{fs, path::PathBuf};
 use abi_escrow::receipt::{PublicKey, SignedReceipt};
 use anyhow::{Context, Result};
 
-use crate::api::{argument, print_text};
+use crate::{
+    api::{argument, print_text},
+    exit::Exit,
+};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -22,7 +25,8 @@ pub(crate) enum Command {
 pub(crate) fn run(Command::Verify { file, key }: Command) -> Result<()> {
     let key: PublicKey = argument(&key)?.parse().context("--key")?;
     let json = fs::read(&file).with_context(|| format!("could not read {}", file.display()))?;
-    let receipt = SignedReceipt::from_json(&json)?.verify(&key)?;
+    let receipt =
+        SignedReceipt::from_json(&json)?.verify(&key).map_err(|it| Exit::Faulty.because(it))?;
     let (payout, paid) = (&receipt.payout, receipt.payout.amount_atomic.to_fixed(receipt.decimals));
     print_text(&format!(
         "Valid. {} paid {paid} {} to {} on {}, in transaction {}, for the output {}",

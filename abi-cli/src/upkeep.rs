@@ -10,6 +10,8 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::{
     database::Database,
+    exit::Exit,
+    progress,
     site::{Books, Site},
 };
 
@@ -48,7 +50,10 @@ pub(crate) async fn audit(site: Site) -> Result<()> {
         chains.push(Arc::new(chain.await.context("animica")?));
     }
 
-    let audit = settlement::audit(&*store, &chains).await?;
+    let counter = progress::counter("payments checked");
+    let checked = |count| counter.inc(count as u64);
+    let audit = settlement::audit_with_progress(&*store, &chains, checked).await?;
+    counter.finish_and_clear();
     let Audit { proven, in_flight, discrepancies, .. } = &audit;
     discrepancies.iter().for_each(|discrepancy| println!("{discrepancy}"));
     println!("{proven} proven, {in_flight} in flight, {} discrepancies", discrepancies.len());
@@ -63,9 +68,8 @@ pub(crate) async fn audit(site: Site) -> Result<()> {
             currency.name
         );
     }
-    ensure!(
+    Exit::Faulty.unless(
         audit.is_covered() && jobs.discrepancies.is_empty(),
-        "the books claim money that could not be shown"
-    );
-    Ok(())
+        "the books claim money that could not be shown",
+    )
 }

@@ -30,6 +30,8 @@ pub struct App {
     /// Every route, as a tower service. It tells clients apart by `ConnectInfo<SocketAddr>`, which
     /// [`serve`](crate::serve) provides; without that they all share one rate limit.
     pub router: Router,
+    /// Only `/supported`, `/verify`, `/settle` and `/settlements`, to nest under a path of your own.
+    pub facilitator_router: Router,
     /// The same facilitator as typed methods, and for a [`Paywall`](abi_x402::paywall::Paywall).
     pub facilitator: Facilitator,
     /// The same gateway as typed methods, if there is one.
@@ -206,7 +208,7 @@ impl Builder {
             catalog: catalog.clone(),
             members,
         };
-        let router = routes::router(facilitator.clone(), products, access);
-        Ok(App { router, facilitator, gateway, escrow, catalog, workers })
+        let [router, facilitator_router] = routes::routers(facilitator.clone(), products, access);
+        Ok(App { router, facilitator_router, facilitator, gateway, escrow, catalog, workers })
     }
 }

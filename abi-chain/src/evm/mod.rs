@@ -42,7 +42,9 @@ use abi_core::chain::{
     Broadcast, ChainError, Draft, Finding, GasPrice, Plan, Query, Receipt, SignedTransaction,
     Signer, Spend, Status,
 };
-use abi_core::{Account, Asset, Chain, Clock, Network, Notes, ProofId, Refusal, Transfer};
+use abi_core::{
+    Account, Asset, Chain, Clock, Network, Notes, ProofId, Refusal, Timestamp, Transfer,
+};
 use alloy_primitives::B256;
 use async_trait::async_trait;
 
@@ -71,6 +73,16 @@ pub struct EvmChain {
 }
 
 impl EvmChain {
+    /// Whether the chain has Multicall3, through which payments share a transaction.
+    pub fn has_multicall(&self) -> bool {
+        self.has_multicall
+    }
+
+    /// The time of the newest block.
+    pub async fn head_time(&self) -> Result<Timestamp, ChainError> {
+        Ok(Timestamp::from_seconds(status::latest_header(&self.rpc).await?.timestamp.to()))
+    }
+
     fn token(&self, asset: Account) -> Option<&Token> {
         self.tokens.iter().find(|token| asset == token.address.into())
     }

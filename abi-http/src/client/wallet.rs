@@ -19,7 +19,7 @@ use serde_json::json;
 
 use super::{
     Error,
-    offer::Challenge,
+    offer::{Challenge, Offer},
     payer::{Medium, Payer},
 };
 use crate::{HttpTransport, SystemClock};
@@ -78,6 +78,7 @@ pub struct Wallet {
     patience: Duration,
     /// Each `budget` is what is left.
     allowances: Mutex<Vec<Allowance>>,
+    is_pooled: bool,
     /// By request. Each that is not empty has cost some of the budget, which bounds them.
     payments: Mutex<HashMap<B256, Slot<Outstanding>>>,
     routed: Mutex<HashMap<B256, Slot<Call>>>,
@@ -125,6 +126,7 @@ impl Wallet {
             clock: Arc::new(SystemClock),
             patience: Duration::from_secs(120),
             allowances: Mutex::new(allowances.into_iter().collect()),
+            is_pooled: false,
             payments: Mutex::default(),
             routed: Mutex::default(),
         }
@@ -140,6 +142,21 @@ impl Wallet {
     #[must_use]
     pub fn patience(self, patience: Duration) -> Self {
         Self { patience, ..self }
+    }
+
+    /// Makes all its allowances draw on one budget, the smallest. That suits assets with the same
+    /// worth and decimals, such as two dollar tokens.
+    #[must_use]
+    pub fn pooled(self) -> Self {
+        let pooled = Self { is_pooled: true, ..self };
+        pooled.level(&mut pooled.allowances.lock());
+        pooled
+    }
+
+    fn level(&self, allowances: &mut [Allowance]) {
+        if let Some(left) = allowances.iter().map(|it| it.budget).min().filter(|_| self.is_pooled) {
+            allowances.iter_mut().for_each(|it| it.budget = left);
+        }
     }
 
     /// Who pays.
@@ -207,14 +224,14 @@ impl Wallet {
         slot_in(&self.routed, digest([intent.as_bytes()]))
     }
 
-    async fn sign(
+    /// The offer to take, whose price has been drawn.
+    fn choose<'a>(
         &self,
-        challenge: &Challenge,
+        challenge: &'a Challenge,
         max_price: Option<Amount>,
-        carrier: Carrier,
-    ) -> Result<Outstanding, Error> {
-        let mut chosen = Err(Error::NoAsset);
-        for allowance in self.allowances.lock().iter_mut() {
+    ) -> Result<Offer<'a>, Error> {
+        let (mut allowances, mut chosen) = (self.allowances.lock(), Err(Error::NoAsset));
+        for allowance in allowances.iter_mut() {
             let offers = challenge
                 .offers()
                 .filter(|it| allowance.is_for(&it.medium.asset) && it.medium.is_signable());
@@ -225,7 +242,17 @@ impl Wallet {
                 break;
             }
         }
-        let (offer, now) = (chosen?, self.clock.now());
+        self.level(&mut allowances);
+        chosen
+    }
+
+    async fn sign(
+        &self,
+        challenge: &Challenge,
+        max_price: Option<Amount>,
+        carrier: Carrier,
+    ) -> Result<Outstanding, Error> {
+        let (offer, now) = (self.choose(challenge, max_price)?, self.clock.now());
         let (name, payment) = challenge.pay(&offer, &self.payer, now).await?;
         let proof =
             || json!({ "proof": String::from_utf8_lossy(payment.as_bytes()) }).to_string().into();
@@ -278,7 +305,9 @@ impl Wallet {
     pub(super) fn draw(&self, medium: &Medium, price: Amount) -> Result<(), Error> {
         let mut allowances = self.allowances.lock();
         let allowance = allowances.iter_mut().find(|it| it.is_for(&medium.asset));
-        allowance.ok_or(Error::NoAsset)?.draw(price, medium.chain_fees(2), None)
+        allowance.ok_or(Error::NoAsset)?.draw(price, medium.chain_fees(2), None)?;
+        self.level(&mut allowances);
+        Ok(())
     }
 
     /// Signs for money that has been drawn.

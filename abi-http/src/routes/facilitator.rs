@@ -37,6 +37,16 @@ pub(super) fn routes() -> OpenApiRouter<Arc<Context>> {
         .routes(routes!(settlement))
 }
 
+/// The same, for a path of the caller's own.
+pub(super) fn unprefixed() -> axum::Router<Arc<Context>> {
+    use axum::routing::{get, post};
+    axum::Router::new()
+        .route("/supported", get(supported))
+        .route("/verify", post(verify))
+        .route("/settle", post(settle))
+        .route("/settlements/{payer}/{nonce}", get(settlement))
+}
+
 impl Context {
     fn configured(&self) -> Result<&Facilitator, Problem> {
         let message = "payments are not configured; the operator must name a network and an asset";

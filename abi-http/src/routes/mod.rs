@@ -3,6 +3,7 @@
 mod access;
 mod agents;
 mod blobs;
+mod console;
 mod facilitator;
 mod gateway;
 mod market;
@@ -115,7 +116,8 @@ pub(crate) struct Products {
     pub(crate) members: Option<Arc<dyn members::Store>>,
 }
 
-pub(crate) fn router(facilitator: Facilitator, products: Products, access: Access) -> Router {
+/// Every route, and those of the facilitator alone.
+pub(crate) fn routers(facilitator: Facilitator, products: Products, access: Access) -> [Router; 2] {
     let Products { index, gateway, escrow, catalog, members } = products;
     let document = OpenApi::new(Info::new("abi", env!("CARGO_PKG_VERSION")), Paths::new());
     let (router, mut openapi) = OpenApiRouter::with_openapi(document)
@@ -137,7 +139,20 @@ pub(crate) fn router(facilitator: Facilitator, products: Products, access: Acces
 
     let metrics = Metrics::new(facilitator.settler(), index.clone());
     let streams = Arc::new(Semaphore::new(stream::MAX_READERS));
-    router
+    let context = Arc::new(Context {
+        facilitator,
+        index,
+        gateway,
+        escrow,
+        catalog,
+        members,
+        streams,
+        access,
+        metrics,
+        openapi,
+    });
+    let whole = router
+        .merge(console::routes())
         .fallback(async |uri: Uri| {
             no_route(&uri, StatusCode::NOT_FOUND, "not_found", "no such route; GET / lists them")
         })
@@ -145,19 +160,8 @@ pub(crate) fn router(facilitator: Facilitator, products: Products, access: Acces
             let message = "this route takes another method; see the Allow header";
             no_route(&uri, StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", message)
         })
-        .layer(cors())
-        .with_state(Arc::new(Context {
-            facilitator,
-            index,
-            gateway,
-            escrow,
-            catalog,
-            members,
-            streams,
-            access,
-            metrics,
-            openapi,
-        }))
+        .layer(cors());
+    [whole, facilitator::unprefixed()].map(|router| router.with_state(context.clone()))
 }
 
 fn no_route(uri: &Uri, status: StatusCode, error: &'static str, message: &str) -> Response {

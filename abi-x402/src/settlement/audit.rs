@@ -69,6 +69,15 @@ impl fmt::Display for Discrepancy {
 
 /// Checks every settlement in `store`. The nodes must still have the receipts of its transactions.
 pub async fn audit(store: &dyn Store, chains: &[Arc<dyn Chain>]) -> Result<Audit, Unavailable> {
+    audit_with_progress(store, chains, |_| ()).await
+}
+
+/// The same, and tells `checked` of each page of settlements how many it had.
+pub async fn audit_with_progress(
+    store: &dyn Store,
+    chains: &[Arc<dyn Chain>],
+    checked: impl Fn(usize),
+) -> Result<Audit, Unavailable> {
     let (mut audit, mut ledger) = (Audit::default(), Ledger::default());
     let (mut suspects, mut after) = (Vec::new(), 0);
     ledger.catch_up(store).await?;
@@ -82,7 +91,9 @@ pub async fn audit(store: &dyn Store, chains: &[Arc<dyn Chain>]) -> Result<Audit
                 audit.discrepancies.push(Discrepancy::PaidTwice(first.transfer.clone()));
             }
         }
+        let count = page.len();
         audit.check_on_chain(chains, page).await?;
+        checked(count);
         after = last;
     }
     for _ in 0..SECOND_LOOKS {

@@ -33,7 +33,7 @@ mod waiters;
 mod write;
 
 pub(crate) use admission::EXPIRY_MARGIN;
-pub use audit::{Audit, Discrepancy, audit};
+pub use audit::{Audit, Discrepancy, audit, audit_with_progress};
 pub use config::Config;
 pub use follow_up::FollowUp;
 pub use market::Health;
