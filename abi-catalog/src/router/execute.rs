@@ -7,7 +7,7 @@ use abi_x402::{Unavailable, settlement::Standing, wire::PaymentRequirements};
 use http::StatusCode;
 use serde_json::Value;
 
-use super::{Router, forward::Outbound, purpose};
+use super::{Router, fingerprint, forward::Outbound, purpose};
 use crate::{
     Error,
     challenge::Challenge,
@@ -39,6 +39,12 @@ pub enum Execution {
         /// Its whole answer.
         response: Box<SellerResponse>,
     },
+}
+
+impl Claim {
+    fn of_fee(fee: &Arc<Transfer>) -> Self {
+        Self { mode: Mode::Execute, payer: fee.from, key: None, request: fingerprint(&[fee]) }
+    }
 }
 
 impl Router {
@@ -127,6 +133,21 @@ impl Router {
         // A version 1 body would show the offers that were left out.
         let response = if challenge.is_some() { response.without_body() } else { response };
         Ok(Execution::SellerPaymentRequired { challenge, response: response.into() })
+    }
+
+    /// Fails with `cause`. If that ends the quote, a fee that the buyer sends itself goes back.
+    async fn turn_away(
+        &self,
+        intent: &Intent,
+        fee: Option<&Arc<Transfer>>,
+        cause: Error,
+    ) -> Result<Execution, Error> {
+        if let Some(fee) = fee.filter(|_| self.is_over(intent, &cause)) {
+            let close =
+                async { self.void(self.claim(intent.clone(), &Claim::of_fee(fee)).await?).await };
+            self.0.0.settler.decline(fee, None, &purpose(intent), close).await?;
+        }
+        Err(cause)
     }
 
     /// Has the fee sent back, if it has bought nothing.

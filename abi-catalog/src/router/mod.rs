@@ -41,12 +41,6 @@ fn fingerprint(transfers: &[&Arc<Transfer>]) -> B256 {
     digest(parts.iter().map(Vec::as_slice))
 }
 
-impl Claim {
-    fn of_fee(fee: &Arc<Transfer>) -> Self {
-        Self { mode: Mode::Execute, payer: fee.from, key: None, request: fingerprint(&[fee]) }
-    }
-}
-
 impl Router {
     /// What the buyer signed, if it is that leg of the intent.
     fn leg(
@@ -142,35 +136,13 @@ impl Router {
         .await
     }
 
-    /// Fails with `cause`. If that ends the quote and the buyer has sent its fee already, the fee is
-    /// booked, and so goes back.
-    async fn turn_away<T>(
-        &self,
-        intent: &Intent,
-        fee: Option<&Arc<Transfer>>,
-        cause: Error,
-    ) -> Result<T, Error> {
-        let is_over = matches!(
-            cause,
-            Error::QuoteExpired | Error::QuoteMismatch | Error::ResourceUnavailable
-        );
-        let (settler, purpose) = (&self.0.0.settler, purpose(intent));
-        if let Some(fee) = fee.filter(|_| is_over)
-            && settler.has_arrived(fee, &purpose).await?
-        {
-            let claim = Claim::of_fee(fee);
-            let close = |intent: &mut Intent| {
-                if intent.claim.is_none() {
-                    (intent.claim, intent.is_void) = (Some(claim.clone()), true);
-                }
-                Ok(())
-            };
-            let intent = self.amend(intent.clone(), close).await?;
-            if intent.is_void && intent.claim.is_some_and(|it| it.payer == fee.from) {
-                settler.settle(fee, &purpose).await?;
-            }
+    /// Whether no payment will be taken for the intent again.
+    fn is_over(&self, intent: &Intent, cause: &Error) -> bool {
+        match cause {
+            Error::QuoteExpired | Error::QuoteMismatch | Error::ResourceUnavailable => true,
+            Error::InvalidPayment(_) => self.0.now() >= intent.expires_at,
+            _ => false,
         }
-        Err(cause)
     }
 
     /// The settlements of the seller's leg, the fee and the refund. One that failed is checked again.

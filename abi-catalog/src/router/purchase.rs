@@ -45,11 +45,6 @@ impl Router {
         }
         let is_replay = earlier.is_some();
         let is_paid = match &intent.claim {
-            Some(_) if intent.is_void => {
-                return self
-                    .turn_away(&intent, signed[1].as_ref().ok(), Error::QuoteMismatch)
-                    .await;
-            }
             Some(first) if first.mode != Mode::Purchase => return Err(Error::IntentUsed),
             Some(_) => self.legs(&intent).await?[0].as_ref().is_some_and(|it| it.booked),
             // Where a payer can send the legs itself, they may have arrived in time.
@@ -93,8 +88,17 @@ impl Router {
                         _ => Error::ProofConsumed,
                     });
                 }
-                Err(cause) => return self.turn_away(&intent, Some(&fee), cause).await,
-                Ok(settlement) => settlement,
+                // The buyer may send the legs itself. Then the sale counts, or the fee goes back.
+                Err(cause) if self.is_over(&intent, &cause) => {
+                    let claiming = async { self.claim(intent.clone(), &claim).await.map(drop) };
+                    self.0
+                        .0
+                        .settler
+                        .decline(&seller, Some(&fee), &purpose(&intent), claiming)
+                        .await?;
+                    return Err(cause);
+                }
+                settled => settled?,
             };
         match Standing::from(&settlement) {
             Standing::Pending => Err(Error::SettlementPending),

@@ -57,6 +57,11 @@ impl Blocks {
         self.chain.front().map_or(0, |it| it.block.height)
     }
 
+    /// A transaction of the newest block that came without receipts.
+    pub(super) fn unproven(&self) -> Option<(B256, Block)> {
+        self.chain.iter().rev().find_map(|it| Some((it.unproven?, it.block)))
+    }
+
     pub(super) fn with_memo(&self, payer: Account, memo: B256) -> &[Included] {
         self.transfers.get(&(payer, memo)).map_or(&[], Vec::as_slice)
     }

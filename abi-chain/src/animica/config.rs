@@ -101,6 +101,10 @@ pub enum ConnectError {
         "the node's fork id is not that of its genesis, so it would refuse what is signed here"
     )]
     ForkId,
+    #[error(
+        "the node has no receipts of block {0}, so it could prove no payment; use one whose tx.getTransactionReceipt gives a status"
+    )]
+    NoReceipts(u64),
     #[error("{0}; an Animica node's URL ends in /rpc")]
     Chain(ChainError),
 }

@@ -68,17 +68,20 @@ pub struct AnmChain {
 }
 
 impl AnmChain {
-    /// Checks the chain's identity, and reads its newest blocks. At least one of the RPC URLs must answer.
+    /// Checks the chain's identity, and that the node has the receipts of its newest blocks. At least one of the RPC URLs must answer.
     pub async fn connect(
         config: AnmConfig,
         transport: Arc<dyn Transport>,
         clock: Arc<dyn Clock>,
     ) -> Result<Self, ConnectError> {
         config.check()?;
-        let node = Node::connect(&config.rpc_urls, &transport, clock).await?;
+        let node = Node::connect(&config.rpc_urls, &transport, clock.clone()).await?;
         let identity = config.accept(node.identity())?;
-        let observer = Arc::new(Observer::new(node, &config));
+        let observer = Arc::new(Observer::new(node, &config, clock));
         observer.head().await?;
+        if let Some(height) = observer.unprovable().await? {
+            return Err(ConnectError::NoReceipts(height));
+        }
         Ok(Self { assets: [asset(identity.network())], identity, observer })
     }
 
@@ -169,8 +172,7 @@ impl Chain for AnmChain {
         transfer: &Transfer,
         from_height: u64,
     ) -> Result<Option<Spend>, ChainError> {
-        let Ok(transaction) = self.decode(transfer) else { return Ok(None) };
-        self.observer.trace(transfer, &transaction, from_height).await
+        self.observer.trace(transfer, self.decode(transfer).ok().as_ref(), from_height).await
     }
 
     async fn block_hash(&self, height: u64) -> Result<Option<B256>, ChainError> {

@@ -11,7 +11,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
-use super::{ConnectError, identity::Claimed};
+use super::{ConnectError, identity::Claimed, transaction::GAS};
 use crate::rpc::{NO_PARAMS, NodeError, Rpc};
 
 pub(super) const CALLS_AT_ONCE: usize = 8;
@@ -28,6 +28,8 @@ pub(super) struct Mined {
     pub(super) parent: B256,
     pub(super) time: Timestamp,
     pub(super) transfers: Vec<Included>,
+    /// One of its transactions, if it came without receipts.
+    pub(super) unproven: Option<B256>,
 }
 
 /// A transfer in a block.
@@ -37,7 +39,7 @@ pub(super) struct Included {
     pub(super) block: Block,
     time: Timestamp,
     pub(super) payment: ProvenPayment,
-    fee: Amount,
+    gas_price: u128,
     /// `None` if the node has no receipt.
     pub(super) succeeded: Option<bool>,
 }
@@ -53,6 +55,19 @@ struct WireBlock {
     transactions: Vec<Box<RawValue>>,
     #[serde(default)]
     receipts: Vec<Option<WireReceipt>>,
+    #[serde(default)]
+    roots: Roots,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Roots {
+    receipts_root: Option<B256>,
+}
+
+#[derive(Deserialize)]
+struct Hashed {
+    hash: B256,
 }
 
 #[derive(Deserialize)]
@@ -72,16 +87,21 @@ struct WireTransfer {
 #[serde(rename_all = "camelCase")]
 struct WireReceipt {
     status: Option<u64>,
-    gas_used: Option<u128>,
+    block_hash: Option<B256>,
 }
 
 impl From<WireBlock> for Mined {
     fn from(wire: WireBlock) -> Self {
         let block = Block { height: wire.number, hash: wire.hash };
         let time = Timestamp::from_seconds(wire.timestamp);
-        // They are matched by position, so a list with gaps says nothing.
-        let receipts =
-            if wire.receipts.len() == wire.transactions.len() { &wire.receipts[..] } else { &[] };
+        // They are matched by position. With no root in the header, any peer could have added them.
+        let has_receipts = wire.receipts.len() == wire.transactions.len()
+            && wire.roots.receipts_root != Some(B256::ZERO);
+        let receipts = if has_receipts { &wire.receipts[..] } else { &[] };
+        let first = wire.transactions.first().filter(|_| !has_receipts);
+        let unproven = first
+            .and_then(|json| serde_json::from_str(json.get()).ok())
+            .map(|Hashed { hash }| hash);
         let transfers = wire.transactions.iter().enumerate().filter_map(|(position, json)| {
             let WireTransfer { hash, kind, from, to, value, data, tip } =
                 serde_json::from_str(json.get()).ok()?;
@@ -98,18 +118,19 @@ impl From<WireBlock> for Mined {
                     to,
                     amount: value.into(),
                 },
-                fee: tip.saturating_mul(receipt.gas_used.unwrap_or_default()).into(),
+                gas_price: tip,
                 succeeded: receipt.status.map(|status| status == SUCCESS),
             })
         });
-        Self { block, parent: wire.parent_hash, time, transfers: transfers.collect() }
+        Self { block, parent: wire.parent_hash, time, transfers: transfers.collect(), unproven }
     }
 }
 
 impl Included {
     /// Being in a block proves nothing, since a transfer can revert.
     pub(super) fn spend(&self) -> Result<Spend, ChainError> {
-        let Self { hash, block, time, payment, fee, succeeded } = *self;
+        let Self { hash, block, time, payment, gas_price, succeeded } = *self;
+        let fee = gas_price.saturating_mul(GAS.into()).into();
         let unknown = || ChainError::Node(format!("it has no receipts of block {}", block.height));
         let payments = Vec::from_iter(succeeded.ok_or_else(unknown)?.then_some(payment));
         Ok(Spend {
@@ -161,13 +182,21 @@ impl Node {
     }
 
     pub(super) async fn block_hash(&self, height: u64) -> Result<Option<B256>, ChainError> {
-        #[derive(Deserialize)]
-        struct Header {
-            hash: B256,
-        }
-        let header: Option<Header> =
+        let header: Option<Hashed> =
             self.0.call("chain.getBlockByNumber", (height, false, false)).await?;
         Ok(header.map(|it| it.hash))
+    }
+
+    /// Whether it succeeded when the node itself ran that block, if the node says.
+    pub(super) async fn outcome(
+        &self,
+        hash: B256,
+        block: Block,
+    ) -> Result<Option<bool>, ChainError> {
+        let receipt: Option<WireReceipt> = self.0.call("tx.getTransactionReceipt", [hash]).await?;
+        Ok(receipt
+            .filter(|it| it.block_hash == Some(block.hash))
+            .and_then(|it| Some(it.status? == SUCCESS)))
     }
 
     /// Only the block is believed, since the node's index may outlive a reorg. For a hash that it does

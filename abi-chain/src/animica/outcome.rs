@@ -5,11 +5,15 @@
 
 use std::{
     collections::{BTreeSet, HashMap},
-    sync::atomic::{AtomicU64, Ordering::Relaxed},
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
 };
 
 use abi_core::{
-    Account, Amount, Notes, Refusal, Transfer,
+    Account, Amount, Clock, Notes, Refusal, Transfer,
     chain::{Block, ChainError, Finding, Need, Plan, Query, Spend},
 };
 use alloy_primitives::B256;
@@ -30,19 +34,25 @@ pub(super) struct Observer {
     height: AtomicU64,
     /// For old transactions, a height below which no block has them.
     absent: Notes<B256, u64>,
+    /// Held during a look-up by hash, and for a while after one that was in vain.
+    looking_up: Mutex<()>,
+    /// What the node itself has said of a transaction in a block.
+    outcomes: Notes<(B256, B256), bool>,
     archives: Mutex<HashMap<Account, Archive>>,
+    clock: Arc<dyn Clock>,
 }
+
+/// So that strangers cannot keep the node busy for more than a fifth of its time.
+const REST_AFTER_MISS: u32 = 4;
+const LONGEST_MISS: Duration = Duration::from_secs(1);
+/// A window that opens this soon may have opened already, on a node that is ahead of ours.
+const MOST_LAG: u64 = 12;
 
 /// What the kept blocks say of one transfer.
 struct Sight {
     head: u64,
     lowest: u64,
     with_memo: Vec<Included>,
-}
-
-fn is_twin(included: &Included, transfer: &Transfer) -> bool {
-    (included.payment.to, included.payment.amount) == (transfer.to, transfer.amount)
-        && included.succeeded != Some(false)
 }
 
 impl Sight {
@@ -53,7 +63,7 @@ impl Sight {
 }
 
 impl Observer {
-    pub(super) fn new(node: Node, config: &AnmConfig) -> Self {
+    pub(super) fn new(node: Node, config: &AnmConfig, clock: Arc<dyn Clock>) -> Self {
         Self {
             node,
             confirmations: config.confirmations,
@@ -61,7 +71,10 @@ impl Observer {
             blocks: Mutex::default(),
             height: AtomicU64::new(0),
             absent: Notes::default(),
+            looking_up: Mutex::default(),
+            outcomes: Notes::default(),
             archives: Mutex::default(),
+            clock,
         }
     }
 
@@ -69,6 +82,44 @@ impl Observer {
         let (head, _) = self.blocks.lock().await.follow(&self.node).await?;
         self.height.store(head.height, Relaxed);
         Ok(head)
+    }
+
+    /// The height of a recent block whose transfers the node can neither prove nor disprove.
+    pub(super) async fn unprovable(&self) -> Result<Option<u64>, ChainError> {
+        let Some((hash, block)) = self.blocks.lock().await.unproven() else { return Ok(None) };
+        Ok(self.node.outcome(hash, block).await?.is_none().then_some(block.height))
+    }
+
+    /// A block's own receipts are its miner's word, so the node's take their place.
+    async fn checked(&self, included: &Included) -> Result<Included, ChainError> {
+        let (&Included { hash, block, succeeded, .. }, mut checked) = (included, included.clone());
+        checked.succeeded = match self.outcomes.get(&(hash, block.hash)) {
+            None => self.node.outcome(hash, block).await?.or(succeeded),
+            noted => noted,
+        };
+        checked.succeeded.into_iter().for_each(|it| self.outcomes.insert((hash, block.hash), it));
+        Ok(checked)
+    }
+
+    /// The first that may have moved money.
+    async fn first_effective(
+        &self,
+        candidates: Vec<&Included>,
+    ) -> Result<Option<Included>, ChainError> {
+        for candidate in candidates {
+            let checked = self.checked(candidate).await?;
+            if checked.succeeded != Some(false) {
+                return Ok(Some(checked));
+            }
+        }
+        Ok(None)
+    }
+
+    async fn find(&self, hash: B256) -> Result<Option<Included>, ChainError> {
+        match self.node.find(hash).await? {
+            Some(found) => self.checked(&found).await.map(Some),
+            None => Ok(None),
+        }
     }
 
     /// That of the head, when it was last read.
@@ -146,7 +197,7 @@ impl Observer {
         let is_tentative = match verdict {
             // The block after its last head is the last that an honest miner puts it in.
             Err(Refusal::Expired) => self.depths(head).1 <= body.valid_until,
-            Err(Refusal::NotYetValid) => true,
+            Err(Refusal::NotYetValid) => body.valid_after - head <= MOST_LAG,
             _ => false,
         };
         Ok(Finding { spent: included.is_some(), fee, verdict, is_tentative, ..finding })
@@ -159,29 +210,40 @@ impl Observer {
         transaction: &Transaction,
         sight: &Sight,
     ) -> Result<Option<Included>, ChainError> {
-        let (hash, kept) = (transaction.hash(), || sight.with_memo.iter());
-        let found =
-            kept().find(|it| is_twin(it, transfer)).or_else(|| kept().find(|it| it.hash == hash));
-        let unread_from = self.absent.get(&hash).unwrap_or(transaction.body.valid_after);
-        if found.is_some() || unread_from >= sight.lowest {
-            return Ok(found.cloned());
+        let hash = transaction.hash();
+        let is_twin =
+            |it: &&Included| (it.payment.to, it.payment.amount) == (transfer.to, transfer.amount);
+        if let Some(twin) =
+            self.first_effective(sight.with_memo.iter().filter(is_twin).collect()).await?
+        {
+            return Ok(Some(twin));
         }
-        let found = self.node.find(hash).await?;
+        if let Some(reverted) = sight.with_memo.iter().find(|it| it.hash == hash) {
+            return self.checked(reverted).await.map(Some);
+        }
+        if self.absent.get(&hash).unwrap_or(transaction.body.valid_after) >= sight.lowest {
+            return Ok(None);
+        }
+        let (_turn, began) = (self.looking_up.lock().await, self.clock.now());
+        let found = self.find(hash).await?;
         if found.is_none() {
             self.absent.insert(hash, self.depths(sight.head).1);
+            self.clock
+                .sleep(self.clock.now().since(began).min(LONGEST_MISS) * REST_AFTER_MISS)
+                .await;
         }
         Ok(found)
     }
 
     pub(super) async fn receipt(&self, hash: B256) -> Result<Option<Spend>, ChainError> {
-        let (included, head) = (self.node.find(hash).await?, self.node.head().await?);
+        let (included, head) = (self.find(hash).await?, self.node.head().await?);
         self.at_depth(included, head.height)
     }
 
     pub(super) async fn trace(
         &self,
         transfer: &Transfer,
-        transaction: &Transaction,
+        transaction: Option<&Transaction>,
         from_height: u64,
     ) -> Result<Option<Spend>, ChainError> {
         let sight = {
@@ -189,14 +251,19 @@ impl Observer {
             let (head, _) = blocks.follow(&self.node).await?;
             Sight::of(&blocks, head, transfer)
         };
-        let included = self.included(transfer, transaction, &sight).await?;
-        let other = || sight.with_memo.iter().find(|it| it.succeeded != Some(false)).cloned();
-        let mut found = included.or_else(other);
+        let mut found = match transaction {
+            Some(transaction) => self.included(transfer, transaction, &sight).await?,
+            None => None,
+        };
+        if found.is_none() {
+            found = self.first_effective(sight.with_memo.iter().collect()).await?;
+        }
         if found.is_none() && from_height < sight.lowest {
             let (mut archives, payer) = (self.archives.lock().await, transfer.from);
             let archive =
                 archives.entry(payer).or_insert_with(|| Archive::new(payer, sight.lowest));
-            found = archive.find(&self.node, transfer.nonce, from_height..sight.lowest).await?;
+            let old = archive.find(&self.node, transfer.nonce, from_height..sight.lowest).await?;
+            found = self.first_effective(old.iter().collect()).await?;
         }
         self.at_depth(found, sight.head)
     }

@@ -33,8 +33,6 @@ pub(crate) enum Heading {
     Withdrawn,
     /// What the shares and the withdrawals cost to send, where the escrow pays for that.
     ChainFees,
-    /// Budgets that may be in such an escrow already, and are not deposits yet.
-    Arriving,
 }
 
 impl Heading {
@@ -56,9 +54,6 @@ impl Job {
             (self.attention() == Some(Attention::Stuck)).then_some((Heading::Stuck, budget)),
         );
         let chain_fee = Some(self.terms.currency.chain_fee).filter(|it| *it > Amount::ZERO);
-        if chain_fee.and(self.progress.funding).is_some() && self.needs_backing() {
-            entries.push((Heading::Arriving, budget));
-        }
         for deposit in self.progress.deposits.iter().filter(|it| it.standing.is_paid()) {
             let shares = self.shares(deposit);
             for (position, share) in shares.iter().enumerate() {

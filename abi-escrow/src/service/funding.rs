@@ -1,6 +1,6 @@
 //! Takes a job's budget into escrow.
 
-use std::sync::Arc;
+use std::{future::ready, sync::Arc};
 
 use abi_core::{Amount, Bytes, ProofId, Refusal, Transfer, digest, input, members::MemberId};
 use abi_x402::{
@@ -194,25 +194,20 @@ impl Escrow {
         })
     }
 
-    /// What became of a payment for a job that takes none. If its payer has sent it already, it is
-    /// booked, and so goes back.
+    /// What became of a payment for a job that takes none. If its payer sends it itself, it goes back.
     async fn unwanted(
         &self,
         job: &Job,
         transfer: &Arc<Transfer>,
     ) -> Result<Option<Settlement>, Error> {
         let known = self.own_settlement(job, transfer.id()).await?;
-        if known.is_some() || job.progress.deposits.len() >= MAX_DEPOSITS {
-            return Ok(known);
+        if known.is_none() && job.progress.deposits.len() < MAX_DEPOSITS {
+            self.0
+                .settler
+                .decline(transfer, None, &purpose(job.id), ready(Ok::<_, Error>(())))
+                .await?;
         }
-        let (settler, purpose) = (&self.0.settler, purpose(job.id));
-        if !settler.has_arrived(transfer, &purpose).await? {
-            return Ok(None);
-        }
-        match settler.settle(transfer, &purpose).await {
-            Err(abi_x402::Error::Unavailable(cause)) => Err(cause.into()),
-            settled => Ok(settled.ok()),
-        }
+        Ok(known)
     }
 
     /// What became of a proof, if it was presented for this job.

@@ -186,55 +186,53 @@ impl Escrow {
                 }
             },
         };
-        if matches!(cover, Cover::Books) {
-            // One that has left already is not in the balance, and must end as spent.
-            settler.verify(&transfer, &purpose).await?;
+        match cover {
+            Cover::OwnFee => {}
+            Cover::ChainFees => self.check_chain_fees(currency).await?,
+            Cover::Books => {
+                // One that has left already is not in the balance, and must end as spent.
+                settler.verify(&transfer, &purpose).await?;
+                self.check_books(currency, amount).await?;
+            }
         }
-        self.check_cover(currency, amount, cover).await?;
         if is_known {
             return Ok(settler.pay_out_again(proof, &*till.vault, funded_by).await?);
         }
         Ok(settler.pay_out(&transfer, &purpose, funded_by).await?)
     }
 
-    async fn check_cover(
-        &self,
-        currency: &Currency,
-        amount: Amount,
-        cover: Cover,
-    ) -> Result<(), Trouble> {
-        let least = match cover {
-            Cover::OwnFee => None,
-            Cover::ChainFees => self.least_for_chain_fees(currency).await?,
-            Cover::Books => {
-                let books =
-                    Holdings::read(self.store(), currency).await.map_err(Unavailable::from)?;
-                Some([books.total(), amount, currency.chain_fee].into_iter().sum())
-            }
-        };
-        let Some(least) = least else { return Ok(()) };
-        if self.0.settler.balance(&currency.asset, currency.escrow).await? >= least {
-            return Ok(());
-        }
-        Err(Trouble::Blocked(match cover {
-            Cover::Books => "the escrow holds less than its books say; run abi audit".into(),
-            _ => format!(
-                "no earned fee covers its chain fee; the operator must send some {} to {}",
-                currency.name, currency.escrow
-            ),
-        }))
+    async fn check_books(&self, currency: &Currency, amount: Amount) -> Result<(), Trouble> {
+        let books = Holdings::read(self.store(), currency).await.map_err(Unavailable::from)?;
+        let least = [books.total(), amount, currency.chain_fee].into_iter().sum();
+        let short =
+            || Trouble::Blocked("the escrow holds less than its books say; run abi audit".into());
+        let balance = self.0.settler.balance(&currency.asset, currency.escrow).await?;
+        (balance >= least).then_some(()).ok_or_else(short)
     }
 
-    /// `None` if earned fees cover them. Otherwise the operator's own money must, and only the chain knows of that.
+    /// Where earned fees do not cover them, the operator's own money must, and only the chain knows of that.
+    async fn check_chain_fees(&self, currency: &Currency) -> Result<(), Trouble> {
+        let Some(before) = self.least_for_chain_fees(currency).await? else { return Ok(()) };
+        let Currency { name, asset, escrow, .. } = currency;
+        let balance = self.0.settler.booked_balance(asset, *escrow).await?;
+        // Money may have come or gone meanwhile.
+        if Some(balance) >= self.least_for_chain_fees(currency).await?.max(Some(before)) {
+            return Ok(());
+        }
+        Err(Trouble::Blocked(format!(
+            "no earned fee covers its chain fee; the operator must send some {name} to {escrow}"
+        )))
+    }
+
+    /// `None` if earned fees cover them.
     async fn least_for_chain_fees(
         &self,
         currency: &Currency,
     ) -> Result<Option<Amount>, Unavailable> {
-        use Heading::{Arriving, ChainFees, FeesEarned, Held, Owed, Withdrawn};
-        let headings = [FeesEarned, Withdrawn, ChainFees, Held, Owed, Arriving];
-        let [earned, withdrawn, spent, held, owed, arriving] =
-            totals(self.store(), currency, headings).await?;
-        let least = [held.amount, owed.amount, arriving.amount, currency.chain_fees(owed.count)];
+        use Heading::{ChainFees, FeesEarned, Held, Owed, Withdrawn};
+        let [earned, withdrawn, spent, held, owed] =
+            totals(self.store(), currency, [FeesEarned, Withdrawn, ChainFees, Held, Owed]).await?;
+        let least = [held.amount, owed.amount, currency.chain_fees(owed.count)];
         let is_earned = earned.amount >= withdrawn.amount.saturating_add(spent.amount);
         Ok((!is_earned).then(|| least.into_iter().sum()))
     }

@@ -4,7 +4,7 @@ use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use abi_core::{
     Account, Amount, Commit, ProofId, Refusal, Timestamp, Transfer,
-    chain::{Finding, Need, Query},
+    chain::{ChainError, Finding, Need, Query},
 };
 use futures_util::future::{join, join_all};
 
@@ -36,7 +36,7 @@ impl Quotas {
     }
 
     /// Counts against both limits or neither.
-    fn take(&mut self, payer: Account, now: Timestamp) -> Result<(), Duration> {
+    pub(super) fn take(&mut self, payer: Account, now: Timestamp) -> Result<(), Duration> {
         self.total.as_mut().map_or(Ok(()), |limit| limit.check(&(), now))?;
         self.per_payer.as_mut().map_or(Ok(()), |limit| limit.take(payer, now))?;
         self.total.as_mut().map_or(Ok(()), |limit| limit.take((), now))
@@ -145,10 +145,14 @@ impl Desk {
             released => released.map_or(0, |released| released.version),
         };
         let finding = finding?;
-        if let Err(reason) = finding.verdict {
-            return Err(reason.into());
+        match finding.verdict {
+            // Its payer may have sent it, and must not be asked for another.
+            Err(Refusal::NotYetValid) if finding.is_tentative => {
+                Err(Unavailable::from(ChainError::Node("it is behind the payer's".into())).into())
+            }
+            Err(reason) => Err(reason.into()),
+            Ok(_) => Ok(Examined::Payable(Payable { query, finding, version })),
         }
-        Ok(Examined::Payable(Payable { query, finding, version }))
     }
 
     /// Inspects a payment. If only the payer's holds stand in its way, some of them may be mined
@@ -236,16 +240,15 @@ impl Desk {
         let mut quotas = self.quotas.lock();
         self.room_for_all(legs)?;
         let mut holds = self.holds.lock();
-        if holds.count() >= MAX_IN_FLIGHT {
+        if holds.count() >= MAX_IN_FLIGHT && legs.iter().any(|(order, _)| !order.is_own) {
             return Err(Unavailable::Overloaded.into());
         }
         if let Some((order, _)) = legs.first().filter(|(order, _)| !order.is_own) {
             quotas.take(order.transfer.from, now).map_err(Unavailable::RateLimited)?;
         }
-        for (Order { id, transfer, .. }, Payable { query, .. }) in legs {
-            holds.hold(*id, transfer, now + HOLD_GRACE, || Query {
-                need: Need::Verdict,
-                ..query.clone()
+        for (Order { id, transfer, .. }, Payable { query, finding, .. }) in legs {
+            holds.hold(*id, transfer, now + HOLD_GRACE, || {
+                (Query { need: Need::Verdict, ..query.clone() }, finding.fee)
             });
         }
         Ok(())
@@ -253,11 +256,11 @@ impl Desk {
 
     pub(super) fn blank(&self, order: &Order<'_>, payable: &Payable) -> Settlement {
         let final_height = self.market.lock().status.final_height;
-        Settlement {
-            // Its payer can broadcast a whole transaction at any time, so that counts as sent.
-            transaction: self.own_transaction(order.transfer).map(|it| it.hash),
-            ..order.unsent(payable.version, self.now(), final_height.min(payable.finding.height))
-        }
+        self.exposed(order.unsent(
+            payable.version,
+            self.now(),
+            final_height.min(payable.finding.height),
+        ))
     }
 
     /// Takes a payment that passed [`Desk::examine`]: reserved until `reserve_until`, or else queued.

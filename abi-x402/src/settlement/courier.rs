@@ -27,6 +27,14 @@ impl Desk {
         self.chain.direct()?.transaction(transfer).ok()
     }
 
+    /// Its payer can broadcast a whole transaction at any time, so that counts as sent.
+    pub(super) fn exposed(&self, unsent: Settlement) -> Settlement {
+        Settlement {
+            transaction: self.own_transaction(&unsent.transfer).map(|it| it.hash),
+            ..unsent
+        }
+    }
+
     /// What an account in custody has paid for a transaction of its own.
     pub(super) fn own_chain_fee(&self, receipt: &Receipt) -> Option<Entry> {
         let Receipt { sender, fee, transaction, .. } = *receipt;

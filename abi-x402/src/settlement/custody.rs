@@ -1,9 +1,11 @@
 //! Transfers out of an account that this service holds. They are owed, so none is ever given up for good.
 
-use abi_core::{ProofId, Refusal};
+use abi_core::{ProofId, Refusal, Transfer};
 
-use super::{Settlement, Status, admission::Order, desk::Desk};
+use super::{Settlement, Status, admission::Order, desk::Desk, reissue::next_nonce};
 use crate::{Error, Unavailable};
+
+const FORGOTTEN_ISSUES: usize = 3;
 
 impl Desk {
     /// See [`Settler::pay_out`](super::Settler::pay_out).
@@ -46,13 +48,25 @@ impl Desk {
         let since = self.find(funded_by).await?.ok_or(Refusal::NotSent)?.unspent_height;
         let spend = self.chain.trace(order.transfer, since).await.map_err(Unavailable::from)?;
         match spend.map(|it| it.receipt) {
-            None => Ok(None),
+            None => self.refuse_if_reissued(order.transfer, since).await.map(|()| None),
             Some(receipt) if receipt.pays(order.transfer) => {
                 let blank = order.unsent(0, self.now(), since);
                 Ok(self.replace(&blank, blank.paid(&receipt), None).await?)
             }
             Some(_) => Err(Refusal::NonceUsed.into()),
         }
+    }
+
+    /// The database may have forgotten that the transfer expired, and that a later issue was paid.
+    async fn refuse_if_reissued(&self, transfer: &Transfer, since: u64) -> Result<(), Error> {
+        let mut later = transfer.clone();
+        for _ in 0..FORGOTTEN_ISSUES {
+            later.nonce = next_nonce(later.nonce);
+            if self.chain.trace(&later, since).await.map_err(Unavailable::from)?.is_some() {
+                return Err(Refusal::NonceUsed.into());
+            }
+        }
+        Ok(())
     }
 
     /// What to hand to a review when the nonce is spent and no transaction of ours is on record: a

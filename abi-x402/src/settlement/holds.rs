@@ -29,6 +29,8 @@ struct Payer {
 
 struct Hold {
     query: Query,
+    /// The amount, and any chain fee that the payer pays itself.
+    cost: Amount,
     /// A hold that nothing renews lapses, so that a write of unknown fate cannot leak it.
     until: Timestamp,
 }
@@ -56,7 +58,7 @@ impl Holds {
     /// What is left for `transfer` of the balance in `finding`.
     pub(super) fn available(&self, id: ProofId, transfer: &Transfer, finding: &Finding) -> Amount {
         let Some(payer) = self.payers.get(&key(transfer)) else { return finding.balance };
-        let own = payer.holds.get(&id).map_or(Amount::ZERO, |hold| hold.query.transfer.amount);
+        let own = payer.holds.get(&id).map_or(Amount::ZERO, |hold| hold.cost);
         let unseen = payer.debits.iter().filter(|debit| debit.height > finding.height);
         let taken = payer.held.saturating_sub(own).saturating_add(unseen.map(|d| d.amount).sum());
         finding.balance.saturating_sub(taken)
@@ -68,19 +70,21 @@ impl Holds {
         holds.map(|(id, hold)| (*id, &hold.query))
     }
 
-    /// Adds a hold or renews it.
+    /// Adds a hold or renews it. `new` gives the question about it, and its chain fee.
     pub(super) fn hold(
         &mut self,
         id: ProofId,
         transfer: &Transfer,
         until: Timestamp,
-        query: impl FnOnce() -> Query,
+        new: impl FnOnce() -> (Query, Amount),
     ) {
         let payer = self.payers.entry(key(transfer)).or_default();
         let hold = payer.holds.entry(id).or_insert_with(|| {
-            payer.held = payer.held.saturating_add(transfer.amount);
+            let (query, fee) = new();
+            let cost = transfer.amount.saturating_add(fee);
+            payer.held = payer.held.saturating_add(cost);
             self.count += 1;
-            Hold { query: query(), until }
+            Hold { query, cost, until }
         });
         hold.until = until;
     }
@@ -95,7 +99,7 @@ impl Holds {
     ) {
         let Some(payer) = self.payers.get_mut(&key(transfer)) else { return };
         let Some(hold) = payer.holds.remove(&id) else { return };
-        let amount = hold.query.transfer.amount;
+        let amount = hold.cost;
         payer.held = payer.held.saturating_sub(amount);
         self.count -= 1;
         match (debited_at, payer.debits.last_mut()) {
@@ -112,7 +116,7 @@ impl Holds {
     pub(super) fn sweep(&mut self, now: Timestamp) {
         self.payers.retain(|_, payer| {
             for (_, hold) in payer.holds.extract_if(.., |_, hold| hold.until < now) {
-                payer.held = payer.held.saturating_sub(hold.query.transfer.amount);
+                payer.held = payer.held.saturating_sub(hold.cost);
                 self.count -= 1;
             }
             payer.debits.retain(|debit| debit.until >= now);

@@ -15,6 +15,7 @@ pub mod conformance;
 mod courier;
 mod custody;
 mod desk;
+mod direct;
 mod feed;
 mod finality;
 mod follow_up;

@@ -27,10 +27,10 @@ impl Settlement {
         matches!(self.status, Status::Failed | Status::Reversed)
             && matches!(self.reason, Some(Refusal::Expired | Refusal::Reverted))
     }
+}
 
-    pub(super) fn next_nonce(&self) -> B256 {
-        digest([&b"abi reissue"[..], &self.transfer.nonce[..]])
-    }
+pub(super) fn next_nonce(nonce: B256) -> B256 {
+    digest([&b"abi reissue"[..], &nonce[..]])
 }
 
 /// Every issue that has been signed, first to last.
@@ -41,7 +41,7 @@ pub(super) async fn issues(
     let mut issues = vec![first];
     while let Some(last) = issues.last().filter(|it| it.is_reissued) {
         let Transfer { network, asset, from, .. } = &*last.transfer;
-        let next = ProofId::new(network, *asset, *from, last.next_nonce());
+        let next = ProofId::new(network, *asset, *from, next_nonce(last.transfer.nonce));
         let Some(next) = store.find(&[next]).await?.pop().flatten() else { break };
         issues.push(next);
     }

@@ -133,6 +133,11 @@ impl Settlement {
         Self { reason: Some(reason), booked: false, deadline: now, ..self.with(status, review_at) }
     }
 
+    /// Never to be sent from here, though its payer may have sent it.
+    pub(super) fn declined(&self, now: Timestamp) -> Self {
+        self.given_up(Refusal::NotSent, now).reviewed_at(now)
+    }
+
     /// The next state of a queued, sent, failed or reversed payment, and the plan to send it by.
     pub(super) fn judged(&self, evidence: Evidence, now: Timestamp) -> (Self, Option<Plan>) {
         let too_late = self.status == Status::Queued && !self.is_exposed() && now >= self.deadline;

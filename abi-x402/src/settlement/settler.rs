@@ -17,10 +17,7 @@ use super::{
     reissue,
     ticket::Ticket,
 };
-use crate::{
-    Error, Unavailable,
-    wire::{ExactPayload, Object},
-};
+use crate::{Error, Unavailable};
 
 /// Everything that happens in the background. It never completes, and may be dropped at any time:
 /// the next start picks up from the store.
@@ -122,22 +119,6 @@ impl Settler {
         })
     }
 
-    /// Whether it is new here and its payer has sent it already, so that settling it only books it.
-    pub async fn has_arrived(
-        &self,
-        transfer: &Arc<Transfer>,
-        purpose: &Purpose,
-    ) -> Result<bool, Unavailable> {
-        let order = self.order(transfer, purpose).ok();
-        let Some((desk, order)) = order.filter(|(desk, _)| desk.chain.direct().is_some()) else {
-            return Ok(false);
-        };
-        match desk.examine(&order, Need::Verdict, desk.now()).await {
-            Err(Error::Unavailable(cause)) => Err(cause),
-            examined => Ok(matches!(examined, Ok(Examined::Payable(it)) if it.finding.spent)),
-        }
-    }
-
     /// Sets the amount aside from the payer's balance until `until`, without sending anything.
     /// Follow it with [`Settler::settle_since`] or [`Settler::release`].
     pub async fn reserve(
@@ -209,7 +190,7 @@ impl Settler {
     /// unless the first is paid or goes with it. Once either has been given up, it stays so.
     ///
     /// `gate` runs when both have passed every check, and before anything is stored. Its error stops them.
-    /// It is told whether the first has [arrived](Settler::has_arrived) already.
+    /// It is told whether the payer has sent the first itself, and it has arrived.
     pub async fn settle_pair<E: From<Error>, F: Future<Output = Result<(), E>>>(
         &self,
         [lead, rider]: [&Arc<Transfer>; 2],
@@ -266,8 +247,12 @@ impl Settler {
             Some(last) if last.is_reissued => {
                 let Transfer { to, amount, asset, .. } = *last.transfer;
                 let asset = desk.chain.assets().iter().find(|it| it.address == asset);
-                let signing =
-                    vault.sign(asset.ok_or(Refusal::Asset)?, to, amount, last.next_nonce());
+                let signing = vault.sign(
+                    asset.ok_or(Refusal::Asset)?,
+                    to,
+                    amount,
+                    reissue::next_nonce(last.transfer.nonce),
+                );
                 let next = signing.await.map_err(Unavailable::from)?.into();
                 self.pay_out(&next, &first.purpose.reissuing(payout), funded_by).await?
             }
@@ -281,19 +266,6 @@ impl Settler {
     pub async fn balance(&self, asset: &Asset, account: Account) -> Result<Amount, Error> {
         let reading = self.desk(&asset.network)?.chain.balance(asset.address, account);
         Ok(reading.await.map_err(Unavailable::from)?)
-    }
-
-    /// What a payer needs to sign a whole transaction on that network. `None` where payers sign less.
-    pub fn signing_terms(&self, network: &Network) -> Option<Object> {
-        Some(self.desk(network).ok()?.chain.direct()?.signing_terms())
-    }
-
-    /// What a payer has signed, if it was for that asset. Neither the signature nor the chain is consulted.
-    pub fn read(&self, asset: &Asset, payload: &ExactPayload) -> Result<Transfer, Refusal> {
-        match self.desk(&asset.network).ok().and_then(|desk| desk.chain.direct()) {
-            Some(chain) => chain.read(&payload.transaction()?),
-            None => payload.transfer(asset.network.clone(), asset.address),
-        }
     }
 
     /// Whether this service holds the key of `account`, so that it is nobody's payout address.
@@ -356,11 +328,11 @@ impl Settler {
         Some(self.desk(network).ok()?.clone().follow_up(consumer.to_owned(), planner).boxed())
     }
 
-    fn desk(&self, network: &Network) -> Result<&Arc<Desk>, Refusal> {
+    pub(super) fn desk(&self, network: &Network) -> Result<&Arc<Desk>, Refusal> {
         self.desks.iter().find(|desk| desk.network == *network).ok_or(Refusal::Network)
     }
 
-    fn order<'a>(
+    pub(super) fn order<'a>(
         &self,
         transfer: &'a Arc<Transfer>,
         purpose: &'a Purpose,

@@ -155,7 +155,10 @@ impl Desk {
         let now = self.now();
         if status.is_in_flight() {
             let until = review_at.unwrap_or(now).max(now) + HOLD_GRACE;
-            self.holds.lock().hold(*id, transfer, until, || self.query(transfer, Need::Verdict));
+            self.holds.lock().hold(*id, transfer, until, || {
+                let fee = self.own_transaction(transfer).map(|it| it.max_fee);
+                (self.query(transfer, Need::Verdict), fee.unwrap_or_default())
+            });
         } else {
             self.holds.lock().release(*id, transfer, block.map(|block| block.height), now);
         }

@@ -1,0 +1,90 @@
+//! What a product needs where payers sign whole transactions, and may send them themselves.
+
+use std::sync::Arc;
+
+use abi_core::{Account, Amount, Asset, Network, Refusal, Transfer, chain::Need};
+use futures_util::future::try_join_all;
+
+use super::{Purpose, Settler, admission::Examined, desk::MAX_IN_FLIGHT, write::Step};
+use crate::{
+    Error, Unavailable,
+    wire::{ExactPayload, Object},
+};
+
+impl Settler {
+    /// What a payer needs to sign a whole transaction on that network. `None` where payers sign less.
+    pub fn signing_terms(&self, network: &Network) -> Option<Object> {
+        Some(self.desk(network).ok()?.chain.direct()?.signing_terms())
+    }
+
+    /// What a payer has signed, if it was for that asset. Neither the signature nor the chain is consulted.
+    pub fn read(&self, asset: &Asset, payload: &ExactPayload) -> Result<Transfer, Refusal> {
+        match self.desk(&asset.network).ok().and_then(|desk| desk.chain.direct()) {
+            Some(chain) => chain.read(&payload.transaction()?),
+            None => payload.transfer(asset.network.clone(), asset.address),
+        }
+    }
+
+    /// Turns a payment or a [pair](Settler::settle_pair) away, and never sends it. If its payer may have
+    /// sent it, it is stored as failed, so that whatever arrives is booked and joins the feed.
+    ///
+    /// `gate` runs before anything is stored. Its error stops that.
+    pub async fn decline<E: From<Unavailable>>(
+        &self,
+        payment: &Arc<Transfer>,
+        rider: Option<&Arc<Transfer>>,
+        purpose: &Purpose,
+        gate: impl Future<Output = Result<(), E>>,
+    ) -> Result<(), E> {
+        let legs = match rider {
+            Some(rider) => vec![
+                (payment, purpose.linked(true, rider.id())),
+                (rider, purpose.linked(false, payment.id())),
+            ],
+            None => vec![(payment, purpose.clone())],
+        };
+        let (mut step, mut is_live) = (Step::default(), false);
+        let Some(desk) = self.desk(&payment.network).ok().filter(|it| it.chain.direct().is_some())
+        else {
+            return Ok(());
+        };
+        for (transfer, purpose) in &legs {
+            let Ok((_, order)) = self.order(transfer, purpose) else { return Ok(()) };
+            match desk.examine(&order, Need::Verdict, desk.now()).await {
+                Ok(Examined::Payable(_)) => is_live = true,
+                Err(Error::Refused(
+                    Refusal::InsufficientFunds | Refusal::Expired | Refusal::Reverted,
+                )) => {}
+                Err(Error::Unavailable(cause)) => return Err(cause.into()),
+                Ok(Examined::Known(_)) | Err(Error::Refused(_)) => return Ok(()),
+            }
+            let (final_height, now) = (desk.market.lock().status.final_height, desk.now());
+            let blank = desk.exposed(order.unsent(0, now, final_height));
+            step.put(&blank, blank.declined(now), now);
+        }
+        if is_live {
+            desk.quotas.lock().take(payment.from, desk.now()).map_err(Unavailable::RateLimited)?;
+            gate.await?;
+            // After a conflict, another request has stored it.
+            let _ = desk.write(step).await?;
+        }
+        Ok(())
+    }
+
+    /// What `account` holds, less the payments to it that are in a block and not booked yet.
+    pub async fn booked_balance(&self, asset: &Asset, account: Account) -> Result<Amount, Error> {
+        let (balance, desk) = (self.balance(asset, account).await?, self.desk(&asset.network)?);
+        let mut arriving = self
+            .store()
+            .in_flight(&asset.network, MAX_IN_FLIGHT)
+            .await
+            .map_err(Unavailable::from)?;
+        arriving.retain(|it| it.transfer.to == account && !it.booked);
+        let findings = try_join_all(
+            arriving.iter().map(|it| desk.inspect(desk.query(&it.transfer, Need::Verdict))),
+        );
+        let findings = findings.await?;
+        let arrived = arriving.iter().zip(findings).filter(|(_, finding)| finding.spent);
+        Ok(balance.saturating_sub(arrived.map(|(it, _)| it.transfer.amount).sum()))
+    }
+}
