@@ -9,6 +9,7 @@ mod agents;
 mod audit;
 mod binary;
 mod catalog;
+mod doctor;
 mod facilitator;
 mod field_reports;
 mod gateway;

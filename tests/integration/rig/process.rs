@@ -137,7 +137,7 @@ impl Site {
         format!("{}/?key={URL_SECRET}", self.rpc.url())
     }
 
-    fn flags(&self) -> String {
+    pub(crate) fn flags(&self) -> String {
         format!(
             "{} --rpc-url {} --asset {}",
             self.database,
