@@ -102,7 +102,7 @@ pub enum ConnectError {
     )]
     ForkId,
     #[error(
-        "the node has no receipts of block {0}, so it could prove no payment; use one whose tx.getTransactionReceipt gives a status"
+        "the node has no receipts of block {0}, so it could prove no payment; start it so that tx.getTransactionReceipt gives a status, as the manual says"
     )]
     NoReceipts(u64),
     #[error("{0}; an Animica node's URL ends in /rpc")]

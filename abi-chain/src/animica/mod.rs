@@ -154,6 +154,9 @@ impl Chain for AnmChain {
 
     async fn status(&self) -> Result<Status, ChainError> {
         let (height, final_height) = self.observer.depths(self.observer.head().await?.height);
+        if let Some(height) = self.observer.unprovable().await? {
+            tracing::error!(error = %ConnectError::NoReceipts(height), "no ANM payment is taken");
+        }
         let price = GAS_PRICE.into();
         let gas_price = Some(GasPrice { current: price, max: price, tip: price });
         Ok(Status { height, final_height, gas_price, senders: Vec::new() })

@@ -126,12 +126,16 @@ impl From<WireBlock> for Mined {
     }
 }
 
+pub(super) fn no_receipts(height: u64) -> ChainError {
+    ChainError::Node(format!("it has no receipts of block {height}, so it can prove no payment"))
+}
+
 impl Included {
     /// Being in a block proves nothing, since a transfer can revert.
     pub(super) fn spend(&self) -> Result<Spend, ChainError> {
         let Self { hash, block, time, payment, gas_price, succeeded } = *self;
         let fee = gas_price.saturating_mul(GAS.into()).into();
-        let unknown = || ChainError::Node(format!("it has no receipts of block {}", block.height));
+        let unknown = || no_receipts(block.height);
         let payments = Vec::from_iter(succeeded.ok_or_else(unknown)?.then_some(payment));
         Ok(Spend {
             receipt: Receipt { transaction: hash, sender: payment.from, block, fee, payments },

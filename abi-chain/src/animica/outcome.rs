@@ -23,7 +23,7 @@ use super::{
     AnmConfig, Body, Transaction,
     archive::Archive,
     blocks::Blocks,
-    node::{CALLS_AT_ONCE, Included, Node},
+    node::{CALLS_AT_ONCE, Included, Node, no_receipts},
 };
 
 pub(super) struct Observer {
@@ -87,32 +87,40 @@ impl Observer {
     /// The height of a recent block whose transfers the node can neither prove nor disprove.
     pub(super) async fn unprovable(&self) -> Result<Option<u64>, ChainError> {
         let Some((hash, block)) = self.blocks.lock().await.unproven() else { return Ok(None) };
-        Ok(self.node.outcome(hash, block).await?.is_none().then_some(block.height))
+        Ok(self.outcome(hash, block).await?.is_none().then_some(block.height))
+    }
+
+    async fn outcome(&self, hash: B256, block: Block) -> Result<Option<bool>, ChainError> {
+        let outcome = match self.outcomes.get(&(hash, block.hash)) {
+            None => self.node.outcome(hash, block).await?,
+            noted => noted,
+        };
+        Ok(outcome.inspect(|it| self.outcomes.insert((hash, block.hash), *it)))
     }
 
     /// A block's own receipts are its miner's word, so the node's take their place.
     async fn checked(&self, included: &Included) -> Result<Included, ChainError> {
-        let (&Included { hash, block, succeeded, .. }, mut checked) = (included, included.clone());
-        checked.succeeded = match self.outcomes.get(&(hash, block.hash)) {
-            None => self.node.outcome(hash, block).await?.or(succeeded),
-            noted => noted,
-        };
-        checked.succeeded.into_iter().for_each(|it| self.outcomes.insert((hash, block.hash), it));
+        let mut checked = included.clone();
+        checked.succeeded =
+            self.outcome(included.hash, included.block).await?.or(included.succeeded);
         Ok(checked)
     }
 
-    /// The first that may have moved money.
+    /// The first that has moved money, or else one that may have.
     async fn first_effective(
         &self,
         candidates: Vec<&Included>,
     ) -> Result<Option<Included>, ChainError> {
+        let mut unknown = None;
         for candidate in candidates {
             let checked = self.checked(candidate).await?;
-            if checked.succeeded != Some(false) {
-                return Ok(Some(checked));
+            match checked.succeeded {
+                Some(true) => return Ok(Some(checked)),
+                Some(false) => {}
+                None => unknown = unknown.or(Some(checked)),
             }
         }
-        Ok(None)
+        Ok(unknown)
     }
 
     async fn find(&self, hash: B256) -> Result<Option<Included>, ChainError> {
@@ -147,9 +155,10 @@ impl Observer {
             let (head, time) = blocks.follow(&self.node).await?;
             let sights =
                 Vec::from_iter(cases.iter().map(|(it, _)| Sight::of(&blocks, head, &it.transfer)));
-            Ok::<_, ChainError>((balances, time, sights))
+            drop(blocks);
+            Ok::<_, ChainError>((balances, time, sights, self.unprovable().await?))
         };
-        let (balances, time, sights) = match reading.await {
+        let (balances, time, sights, unprovable) = match reading.await {
             Ok(read) => read,
             Err(error) => return vec![Err(error); cases.len()],
         };
@@ -173,6 +182,13 @@ impl Observer {
                 }
                 Err(refusal) => Ok(blank(*refusal)),
             });
+        }
+        // Nothing is taken or sent that could not be proven.
+        if let Some(height) = unprovable {
+            let unsent = findings
+                .iter_mut()
+                .filter(|it| it.as_ref().is_ok_and(|it| !it.spent && it.verdict.is_ok()));
+            unsent.for_each(|it| *it = Err(no_receipts(height)));
         }
         findings
     }

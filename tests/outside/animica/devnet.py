@@ -12,6 +12,7 @@ from base64 import b64encode
 from collections.abc import Callable
 from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import count as numbers
 from pathlib import Path
 from secrets import token_bytes
 from typing import Any, TypeVar
@@ -19,6 +20,7 @@ from typing import Any, TypeVar
 if (INTERFACES := [name for _, name in socket.if_nameindex()]) != ["lo"]:
     sys.exit(f"The node may run only where lo is all there is, not {INTERFACES}")
 
+from mining.template_block import build_submit_block_payload, hash_candidate_header
 from pq.py.address import address_from_pubkey
 from pq.py.algs.ml_dsa_65 import keypair
 
@@ -207,6 +209,33 @@ class Node(Daemon):
         )
         assert done.returncode == 0, done.stdout + done.stderr
         return json.loads(done.stdout[done.stdout.index("{") :])["raw_transaction"]
+
+
+class FollowingNode(Node):
+    """It imports each block, as a node on a real network does. Such blocks hold no receipts."""
+
+    def __init__(self, home: Path):
+        super().__init__(home)
+        # Otherwise it refuses the state root of its own templates.
+        self.env["ANIMICA_FORK_STATE_COMMITMENT_HEIGHT"] = "1000000"
+        self.restart(str(Path(__file__).with_name("node_with_receipts.py")))
+
+    def restart(self, *args: str) -> None:
+        self.kill()
+        self.args = [sys.executable, *args]
+        self.start()
+
+    def mine(self, count: int = 1, to: str | None = None) -> None:
+        for _ in range(count):
+            block = self.call("miner.getBlockTemplate", {"address": to or self.miner})
+            header, target = block["header"], int(block["target"], 16)
+            nonce = next(
+                it
+                for it in numbers()
+                if hash_candidate_header(header, nonce=it).digest_int <= target
+            )
+            sealed = build_submit_block_payload(block, nonce=nonce)
+            assert self.call("miner.submitBlock", [sealed])["accepted"]
 
 
 class Relay(Server):

@@ -24,6 +24,7 @@ from devnet import (
     REWARD,
     Answer,
     Daemon,
+    FollowingNode,
     Json,
     Key,
     Node,
@@ -89,13 +90,14 @@ class Seller(Server):
 class Case(unittest.TestCase):
     """Each test has a chain and a server of its own."""
 
+    kind_of_node = Node
     server: Daemon
     buyer: str
     env: dict[str, str]
 
     def setUp(self) -> None:
         self.home = Path(self.enterContext(TemporaryDirectory(prefix="abi-animica-")))
-        self.node = Node(self.home)
+        self.node = self.kind_of_node(self.home)
         self.addCleanup(self.node.kill)
         self.background = self.enterContext(ThreadPoolExecutor())
 
@@ -219,7 +221,7 @@ class Case(unittest.TestCase):
         self.assertIsNotNone(self.node.status(transaction)["included_height"])
 
 
-class Serve(Case):
+class Served(Case):
     def setUp(self) -> None:
         super().setUp()
         self.key, fees, escrow = Key(), Key(), Key()
@@ -237,6 +239,29 @@ class Serve(Case):
         )
         self.assertEqual(self.escrow, escrow.address)
 
+
+class Following(Served):
+    kind_of_node = FollowingNode
+
+    def test_imported_blocks_need_a_node_that_serves_its_receipts(self) -> None:
+        self.paid_job()
+        self.assert_audit(proven=2)
+
+        self.node.restart("-m", "rpc")
+        self.server.kill()
+        refused = subprocess.run(
+            self.server.args,
+            env=self.server.env,
+            cwd=self.home,
+            capture_output=True,
+            text=True,
+            timeout=DEADLINE_SECONDS,
+            check=False,
+        )
+        self.assertIn("the node has no receipts of block", refused.stderr)
+
+
+class Serve(Served):
     def test_a_stock_wallets_purchase_completes_with_nobody_waiting(self) -> None:
         seller = self.list_seller()
         _, quote = self.post("/route/quote", {"capability": "tides"})
