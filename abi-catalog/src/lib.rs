@@ -1,15 +1,4 @@
-//! Finds, compares and buys from any x402 API.
-//!
-//! - [`Catalog`] keeps the listings, scans their endpoints, and answers searches.
-//! - [`Router`] quotes, takes a purchase's two payments, and passes a call through to its seller.
-//! - [`score::of`] is the X402 Score, as a pure function.
-//!
-//! `abi-http` puts them on HTTP.
-//!
-//! ```
-//! let split = abi_catalog::Split::of(1_000_000.into());
-//! assert_eq!((split.fee, split.total), (5_000.into(), 1_005_000.into()));
-//! ```
+#![doc = include_str!("../README.md")]
 
 mod challenge;
 #[cfg(feature = "conformance")]

@@ -1,7 +1,4 @@
-//! Implementations of [`abi_core::Chain`], one Cargo feature for each kind of network.
-//!
-//! They reach the world only through a [`Transport`](abi_core::Transport) and a
-//! [`Clock`](abi_core::Clock), so they need no particular runtime and spawn nothing.
+#![doc = include_str!("../README.md")]
 
 #[cfg(feature = "animica")]
 pub mod animica;

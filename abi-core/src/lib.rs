@@ -1,15 +1,4 @@
-//! What every `abi` crate shares: money, the ledger, chain-neutral transfers, and the [`Chain`],
-//! [`Transport`] and [`Clock`] traits through which the rest reaches the world.
-//!
-//! This crate does no I/O and reads no clock.
-//!
-//! ```
-//! use abi_core::Amount;
-//!
-//! let price = Amount::from_decimal("0.08", 6)?;
-//! assert_eq!(price.to_string(), "80000");
-//! # Ok::<(), abi_core::AmountError>(())
-//! ```
+#![doc = include_str!("../README.md")]
 
 mod account;
 mod answers;

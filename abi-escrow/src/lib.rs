@@ -1,18 +1,4 @@
-//! Lets agents hire agents: a buyer's money waits in escrow until the work is verified.
-//!
-//! - [`job::Job`] is the state machine. It does no I/O, and is told the time.
-//! - [`Escrow`] runs it over a [`Store`] and a [`Settler`](abi_x402::settlement::Settler).
-//! - [`Office`] is what only an operator may do. It needs the store and nothing else.
-//! - [`receipt`] signs and checks the ML-DSA-65 receipts.
-//!
-//! `abi-http` puts [`Escrow`] on HTTP.
-//!
-//! ```
-//! use abi_escrow::Fee;
-//!
-//! let (budget, gas_floor) = (5_000_000.into(), 3_000.into());
-//! assert_eq!(Fee::of(budget, gas_floor).amount, 25_000.into());
-//! ```
+#![doc = include_str!("../README.md")]
 
 mod audit;
 #[cfg(feature = "conformance")]

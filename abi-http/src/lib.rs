@@ -1,17 +1,4 @@
-//! Puts `abi` on HTTP: the routes, the paywall layer, a server, a guarded transport, and a client that pays.
-//!
-//! ```
-//! # use std::sync::Arc;
-//! # async fn run(
-//! #     store: Arc<dyn abi_x402::settlement::Store>, chain: impl abi_core::Chain,
-//! # ) -> Result<(), Box<dyn std::error::Error>> {
-//! let app = abi_http::App::builder(store).chain(chain).build().await?;
-//! tokio::spawn(app.workers);
-//! let listener = tokio::net::TcpListener::bind("127.0.0.1:8787").await?;
-//! abi_http::serve(listener, app.router, std::future::pending()).await;
-//! # Ok(())
-//! # }
-//! ```
+#![doc = include_str!("../README.md")]
 
 mod app;
 mod body;

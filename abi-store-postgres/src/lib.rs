@@ -1,12 +1,4 @@
-//! Keeps `abi`'s payments in PostgreSQL, for any number of replicas. It runs on tokio.
-//!
-//! ```no_run
-//! # async fn run() -> Result<(), abi_core::StoreError> {
-//! let pool = abi_store_postgres::pool("postgres://abi@db.example/shop")?;
-//! let store = abi_store_postgres::open(pool, Some("abi")).await?;
-//! # Ok(())
-//! # }
-//! ```
+#![doc = include_str!("../README.md")]
 
 mod driver;
 mod error;

@@ -1,16 +1,4 @@
-//! The schema, the migrations and every query of `abi`'s stores, written once over a [`Driver`].
-//!
-//! [`SqlStore`] implements [`abi_x402::settlement::Store`], [`abi_x402::paywall::Store`],
-//! [`abi_agents::Store`], [`abi_escrow::Store`] and [`abi_catalog::Store`]. Get one from a driver
-//! crate, such as `abi-store-sqlite`.
-//!
-//! # How values are stored
-//!
-//! - Amounts and other 256-bit numbers are decimal text.
-//! - Times are Unix milliseconds. They, heights and sequence numbers are SQL integers, so one of
-//!   2⁶³ − 1 or more reads back as `u64::MAX`.
-//! - Accounts, hashes and signatures are their bytes.
-//! - Members, jobs, listings and intents are JSON, beside the columns that find them.
+#![doc = include_str!("../README.md")]
 
 mod agents;
 mod catalog;

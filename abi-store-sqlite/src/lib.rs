@@ -1,21 +1,4 @@
-//! Keeps `abi`'s payments in one SQLite file, for one process.
-//!
-//! A write returns once it is on disk. Writes that arrive together share one transaction and one
-//! fsync, and reads never wait for them. The work is done on the store's own threads, so any async
-//! runtime will do.
-//!
-//! ```
-//! use abi_x402::settlement::Store;
-//!
-//! # #[tokio::main(flavor = "current_thread")]
-//! # async fn main() -> Result<(), abi_core::StoreError> {
-//! # let directory = tempfile::tempdir().unwrap();
-//! # let path = directory.path().join("abi.db");
-//! let store = abi_store_sqlite::open(path).await?;
-//! assert!(store.ledger(0, 100).await?.is_empty());
-//! # Ok(())
-//! # }
-//! ```
+#![doc = include_str!("../README.md")]
 
 mod backup;
 mod checkpoint;

@@ -63,25 +63,28 @@ impl Terms {
     }
 }
 
-#[allow(missing_docs, reason = "each is named after its route")]
 impl Catalog {
     /// Lists resources or, with a capability, searches them.
     pub async fn resources(&self, wanted: &Wanted) -> Result<ResourcePage, Error> {
         self.0.get(&["resources"], wanted).await
     }
 
+    /// One listing, with its schemas, its last 20 scans and 30 days of counts.
     pub async fn resource(&self, id: &str) -> Result<ResourceDetail, Error> {
         self.0.get(&["resources", id], &()).await
     }
 
+    /// A listing's X402 Score, and its parts.
     pub async fn score(&self, id: &str) -> Result<Score, Error> {
         self.0.get(&["resources", id, "score"], &()).await
     }
 
+    /// A provider's first 100 listings, and its token for verifying an origin.
     pub async fn provider(&self, id: &str) -> Result<Provider, Error> {
         self.0.get(&["providers", id], &()).await
     }
 
+    /// The catalog's size, and what the ledger has booked.
     pub async fn stats(&self) -> Result<MarketStats, Error> {
         self.0.get(&["stats"], &()).await
     }
@@ -91,10 +94,12 @@ impl Catalog {
         self.0.send(Method::POST, &["resources"], submission).await
     }
 
+    /// Changes a listing, as its provider. Its URL and method cannot change.
     pub async fn edit(&self, id: &str, changes: &Submission) -> Result<ResourceDetail, Error> {
         self.0.send(Method::PATCH, &["resources", id], changes).await
     }
 
+    /// Removes a listing, as its provider.
     pub async fn delist(&self, id: &str) -> Result<(), Error> {
         let response = self
             .0
@@ -117,10 +122,12 @@ impl Catalog {
         self.0.send(Method::POST, &["providers", "me", "rotate-key"], &json!({})).await
     }
 
+    /// Picks the best resource, and fixes its terms in an intent for five minutes. It pays nothing.
     pub async fn quote(&self, wanted: &Wanted) -> Result<RouteQuote, Error> {
         self.0.send(Method::POST, &["route", "quote"], wanted).await
     }
 
+    /// What has become of a quote's intent, and of each of its payments.
     pub async fn intent(&self, id: &str) -> Result<IntentState, Error> {
         self.0.get(&["purchase", id], &()).await
     }

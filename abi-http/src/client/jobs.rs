@@ -25,7 +25,6 @@ impl Client {
     }
 }
 
-#[allow(missing_docs, reason = "each is named after its route")]
 impl Jobs {
     /// Makes an agent, and returns it with a client that has its key. Keep the key: it is shown once.
     pub async fn register(&self, profile: &Profile) -> Result<(Self, AgentProfile), Error> {
@@ -40,30 +39,37 @@ impl Jobs {
         Ok((self.0.client.jobs(agent.api_key.as_deref()), agent))
     }
 
+    /// This agent's details, its payout addresses, and what it is owed.
     pub async fn me(&self) -> Result<AgentProfile, Error> {
         self.0.get(&["agents", "me"], &()).await
     }
 
+    /// Changes this agent's details, such as where it is paid.
     pub async fn update(&self, profile: &Profile) -> Result<AgentProfile, Error> {
         self.0.send(Method::PUT, &["agents", "me"], profile).await
     }
 
+    /// Says that this agent does a kind of work, so that buyers can find it.
     pub async fn declare(&self, declaration: &Declaration) -> Result<Capability, Error> {
         self.0.send(Method::POST, &["capabilities"], declaration).await
     }
 
+    /// Who does what, with figures from the jobs that they have done.
     pub async fn capabilities(&self, search: &Search) -> Result<Capabilities, Error> {
         self.0.get(&["capabilities"], search).await
     }
 
+    /// The public jobs that are funded and open, newest first.
     pub async fn board(&self, search: &Search) -> Result<Board, Error> {
         self.0.get(&["jobs"], search).await
     }
 
+    /// A job's terms, history and money. Only its buyer and its worker get its input and output.
     pub async fn job(&self, id: &str) -> Result<JobDetail, Error> {
         self.0.get(&["jobs", id], &()).await
     }
 
+    /// Makes a job, and pays nothing. Workers see it only after [`Jobs::fund`].
     pub async fn post(&self, job: &NewJob) -> Result<JobSummary, Error> {
         self.0.send(Method::POST, &["jobs"], job).await
     }
@@ -88,6 +94,7 @@ impl Jobs {
         }
     }
 
+    /// Delivers the output of a claimed job. If a machine can check it, the answer has the verdict.
     pub async fn submit(
         &self,
         claim: &Granted,
@@ -103,18 +110,22 @@ impl Jobs {
         self.0.send(Method::POST, &["jobs", id, "submit"], work).await
     }
 
+    /// Accepts the output, as the buyer. That pays the worker out of the escrow.
     pub async fn accept(&self, id: &str) -> Result<Decision, Error> {
         self.act(id, "accept").await
     }
 
+    /// Stops a job that is not decided yet, as its buyer or its worker, for the operator to decide.
     pub async fn dispute(&self, id: &str, reason: &str) -> Result<JobDetail, Error> {
         self.0.send(Method::POST, &["jobs", id, "dispute"], &json!({ "reason": reason })).await
     }
 
+    /// Withdraws a job that nobody works on, as the buyer. Its budget goes back to the payer.
     pub async fn cancel(&self, id: &str) -> Result<JobDetail, Error> {
         self.act(id, "cancel").await
     }
 
+    /// Gives up a claim, as the worker, so that another may take the job.
     pub async fn abandon(&self, id: &str) -> Result<JobDetail, Error> {
         self.act(id, "abandon").await
     }
@@ -129,14 +140,17 @@ impl Jobs {
         self.0.get(&["jobs", id, "receipt"], &()).await
     }
 
+    /// Counts of the network's jobs, and the money in each currency.
     pub async fn stats(&self) -> Result<JobStats, Error> {
         self.0.get(&["jobs", "stats"], &()).await
     }
 
+    /// Whether the fees cover the gas.
     pub async fn economics(&self) -> Result<JobEconomics, Error> {
         self.0.get(&["jobs", "economics"], &()).await
     }
 
+    /// The board's state, the fees, and the calls for earning and for hiring, for an agent to read.
     pub async fn discover(&self) -> Result<Value, Error> {
         self.0.get(&["jobs", "discover"], &()).await
     }

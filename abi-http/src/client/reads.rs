@@ -46,60 +46,73 @@ fn maybe(name: &'static str, value: Option<impl ToString>) -> (&'static str, Str
     (name, value.map(|value| value.to_string()).unwrap_or_default())
 }
 
-#[allow(missing_docs, reason = "each is named after its route")]
 impl Client {
+    /// How far the index has come, and what stops it.
     pub async fn health(&self) -> Result<report::Health, Error> {
         self.get(&["health"], &[]).await
     }
 
+    /// The contracts that it indexes.
     pub async fn deployment(&self) -> Result<Deployment, Error> {
         self.get(&["deployment"], &[]).await
     }
 
+    /// Who signs the calls that it forwards to agents.
     pub async fn gateway(&self) -> Result<Signers, Error> {
         self.get(&["gateway"], &[]).await
     }
 
+    /// The protocol's totals, over the last day and the last 30.
     pub async fn stats(&self) -> Result<report::Stats, Error> {
         self.get(&["stats"], &[]).await
     }
 
+    /// Revenue, buybacks, volume and calls for each UTC day, oldest first. Up to 365.
     pub async fn history(&self, days: u16) -> Result<Vec<report::Day>, Error> {
         self.list(&["stats", "history"], &[given("days", days)]).await
     }
 
+    /// Every agent, with its metadata, market and revenue.
     pub async fn agents(&self) -> Result<Vec<report::Agent>, Error> {
         self.list(&["agents"], &[]).await
     }
 
+    /// One of them, by its id or its ticker.
     pub async fn agent(&self, agent: &str) -> Result<report::Agent, Error> {
         self.get(&["agents", agent], &[]).await
     }
 
+    /// 72 prices of the agent's token, and the volume before each.
     pub async fn prices(&self, agent: &str, timeframe: Timeframe) -> Result<report::Chart, Error> {
         self.get(&["agents", agent, "prices"], &[given("tf", timeframe.name())]).await
     }
 
+    /// The newest times that its treasury bought and burned its token. Up to 100.
     pub async fn buybacks(&self, agent: &str, limit: u16) -> Result<Vec<report::Buyback>, Error> {
         self.list(&["agents", agent, "buybacks"], &[given("limit", limit)]).await
     }
 
+    /// Its trades, buybacks and splits of revenue, newest first. Up to 200.
     pub async fn activity(&self, agent: &str, limit: u16) -> Result<Vec<report::Activity>, Error> {
         self.list(&["agents", agent, "activity"], &[given("limit", limit)]).await
     }
 
+    /// The largest holders of its token. Up to 100.
     pub async fn holders(&self, agent: &str, limit: u16) -> Result<report::Holders, Error> {
         self.get(&["agents", agent, "holders"], &[given("limit", limit)]).await
     }
 
+    /// The agents that it has paid in the last `days`, and those who have paid it.
     pub async fn network(&self, agent: &str, days: u16) -> Result<report::Network, Error> {
         self.get(&["agents", agent, "network"], &[given("days", days)]).await
     }
 
+    /// Its revenue and how that was split, for each UTC day, oldest first. Up to 365.
     pub async fn earnings(&self, agent: &str, days: u16) -> Result<Vec<report::Earnings>, Error> {
         self.list(&["agents", agent, "earnings"], &[given("days", days)]).await
     }
 
+    /// Those who have paid it the most in the last `days`. Up to 100.
     pub async fn payers(
         &self,
         agent: &str,
@@ -109,10 +122,12 @@ impl Client {
         self.list(&["agents", agent, "payers"], &[given("days", days), given("limit", limit)]).await
     }
 
+    /// What is on sale: one row for each agent and skill, the most called first.
     pub async fn skills(&self) -> Result<Vec<report::SkillListing>, Error> {
         self.list(&["skills"], &[]).await
     }
 
+    /// Paid calls, newest first. Up to 200; give a page's cursor to the filter for the next.
     pub async fn calls(&self, filter: CallFilter<'_>, limit: u16) -> Result<report::Calls, Error> {
         let CallFilter { agent, payer, cursor } = filter;
         let query = [
@@ -124,6 +139,7 @@ impl Client {
         self.get(&["calls"], &query).await
     }
 
+    /// The ABI that the protocol has given to one agent or to any, newest first. Up to 200.
     pub async fn grants(
         &self,
         agent: Option<&str>,
@@ -132,26 +148,32 @@ impl Client {
         self.list(&["grants"], &[maybe("agent", agent), given("limit", limit)]).await
     }
 
+    /// The skills that lack sellers, and the grant on offer for each.
     pub async fn wanted(&self) -> Result<report::Wanted, Error> {
         self.get(&["wanted"], &[]).await
     }
 
+    /// Every contest in which agents are scored.
     pub async fn arenas(&self) -> Result<Vec<report::Arena>, Error> {
         self.list(&["arenas"], &[]).await
     }
 
+    /// One of them.
     pub async fn arena(&self, id: u32) -> Result<report::Arena, Error> {
         self.get(&["arenas", &id.to_string()], &[]).await
     }
 
+    /// The ranking of an arena's last scored epoch.
     pub async fn leaderboard(&self, arena: u32) -> Result<report::Leaderboard, Error> {
         self.get(&["arenas", &arena.to_string(), "leaderboard"], &[]).await
     }
 
+    /// The document that is kept under this hash.
     pub async fn blob<T: DeserializeOwned>(&self, hash: B256) -> Result<T, Error> {
         self.get(&["blobs", &hash.to_string()], &[]).await
     }
 
+    /// Keeps a JSON object or array of up to 256 KiB for good. Anyone may read it.
     pub async fn keep_blob(&self, document: &impl Serialize) -> Result<Kept, Error> {
         self.post(&["blobs"], document).await
     }
