@@ -49,6 +49,7 @@ abi_core::answers! {
     }
 
     /// The seller's price, the fee on top of it, and their sum.
+    #[cfg_attr(feature = "openapi", schema(as = ResourcePricing))]
     pub struct Pricing {
         /// `per_call` or `free`.
         pub model: String,

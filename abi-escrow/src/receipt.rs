@@ -29,6 +29,7 @@ const VERSION: u32 = 1;
 
 /// What is signed. Amounts are in atomic units.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "the names say it")]
 pub struct Receipt {
@@ -36,22 +37,30 @@ pub struct Receipt {
     #[serde(rename = "type")]
     pub kind: String,
     pub version: u32,
+    #[cfg_attr(feature = "openapi", schema(value_type = String))]
     pub job_id: JobId,
     /// Settled, or split.
     pub state: State,
     pub capability: String,
     pub verification_mode: String,
+    #[cfg_attr(feature = "openapi", schema(value_type = String))]
     pub buyer_id: MemberId,
+    #[cfg_attr(feature = "openapi", schema(value_type = String))]
     pub worker_id: MemberId,
     /// Bare hex. Only the operator can pay for a job that has no output.
     pub output_sha256: Option<String>,
     /// Unix milliseconds.
+    #[cfg_attr(feature = "openapi", schema(value_type = u64))]
     pub decided_at: Timestamp,
+    #[cfg_attr(feature = "openapi", schema(value_type = String))]
     pub network: Network,
     pub asset: String,
+    #[cfg_attr(feature = "openapi", schema(value_type = String))]
     pub asset_address: Account,
     pub decimals: u8,
+    #[cfg_attr(feature = "openapi", schema(value_type = String))]
     pub budget_atomic: Amount,
+    #[cfg_attr(feature = "openapi", schema(value_type = String))]
     pub fee_atomic: Amount,
     pub funding: Leg,
     pub payout: Leg,
@@ -60,13 +69,19 @@ pub struct Receipt {
 
 /// One transfer. A transaction may carry many, which their nonces tell apart.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema), schema(as = ReceiptLeg))]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "the names say it")]
 pub struct Leg {
+    #[cfg_attr(feature = "openapi", schema(value_type = String))]
     pub from: Account,
+    #[cfg_attr(feature = "openapi", schema(value_type = String))]
     pub to: Account,
+    #[cfg_attr(feature = "openapi", schema(value_type = String))]
     pub amount_atomic: Amount,
+    #[cfg_attr(feature = "openapi", schema(value_type = String))]
     pub nonce: B256,
+    #[cfg_attr(feature = "openapi", schema(value_type = String))]
     pub transaction: B256,
 }
 
@@ -124,7 +139,7 @@ impl Receipt {
 #[non_exhaustive]
 pub struct SignedReceipt {
     /// What `signed_bytes` says.
-    #[cfg_attr(feature = "openapi", schema(value_type = Object))]
+    #[cfg_attr(feature = "openapi", schema(value_type = Receipt))]
     pub receipt: Box<RawValue>,
     /// Its canonical JSON, in base64.
     pub signed_bytes: String,

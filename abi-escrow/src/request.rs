@@ -26,17 +26,24 @@ const LONGEST_LIFE: Duration = Duration::from_secs(90 * DAY);
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct NewJob {
     /// Up to 200 characters.
+    #[cfg_attr(feature = "openapi", schema(min_length = 1, max_length = 200))]
     pub title: String,
     /// Up to 4,000 characters.
+    #[cfg_attr(feature = "openapi", schema(max_length = 4000))]
     pub description: Option<String>,
     /// A dotted name, such as `web.summarize`.
+    #[cfg_attr(
+        feature = "openapi",
+        schema(max_length = 100, pattern = "^[A-Za-z0-9_-]+([.][A-Za-z0-9_-]+)*$")
+    )]
     pub capability: String,
     /// Such as `USDC`.
     pub currency: String,
     /// Whole units as a decimal string, such as `"5.00"`.
+    #[cfg_attr(feature = "openapi", schema(pattern = "^[0-9]+([.][0-9]+)?$"))]
     pub budget: String,
     /// Up to 256 KiB of JSON, for the claim's holder only.
-    #[cfg_attr(feature = "openapi", schema(value_type = Option<Object>))]
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<Value>))]
     pub input: Option<Box<RawValue>>,
     /// What the output should look like, in up to 16 KiB.
     #[cfg_attr(feature = "openapi", schema(value_type = Option<Object>))]
@@ -44,10 +51,12 @@ pub struct NewJob {
     /// By default the buyer decides.
     pub verification: Option<NewVerification>,
     /// How long a claim holds. By default 900, and at most a week.
+    #[cfg_attr(feature = "openapi", schema(minimum = 1, maximum = 604_800))]
     pub claim_ttl_seconds: Option<u64>,
     /// Unix milliseconds. By default in a week, and at most in 90 days.
     pub deadline: Option<u64>,
     /// `public`, which is the default, or `unlisted`.
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<choices::Visibility>))]
     pub visibility: Option<String>,
 }
 
@@ -57,17 +66,22 @@ pub struct NewJob {
 #[serde(deny_unknown_fields)]
 pub struct NewVerification {
     /// `schema`, `hash`, `fields`, `buyer`, `timeout` or `external`.
+    #[cfg_attr(feature = "openapi", schema(value_type = choices::VerificationMode))]
     pub mode: String,
     /// For `schema`. By default the job's `output_schema`.
     #[cfg_attr(feature = "openapi", schema(value_type = Option<Object>))]
     pub schema: Option<Value>,
     /// For `hash`: the SHA-256 of the answer's canonical JSON, in hex.
+    #[cfg_attr(feature = "openapi", schema(pattern = "^(0x)?[0-9a-fA-F]{64}$"))]
     pub sha256: Option<String>,
     /// For `fields`: up to 100 names.
+    #[cfg_attr(feature = "openapi", schema(min_items = 1, max_items = 100))]
     pub required: Option<Vec<String>>,
     /// For `timeout`. By default a day, and at most 30. 0 is at once.
+    #[cfg_attr(feature = "openapi", schema(maximum = 2_592_000))]
     pub accept_after_seconds: Option<u64>,
     /// For `external`.
+    #[cfg_attr(feature = "openapi", schema(max_length = 2000, pattern = "^https?://"))]
     pub url: Option<String>,
 }
 
@@ -76,9 +90,10 @@ pub struct NewVerification {
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Work {
     /// The claim that was granted.
+    #[cfg_attr(feature = "openapi", schema(pattern = "^clm_[0-9a-f]{32}$"))]
     pub claim_id: String,
     /// Up to 1 MiB of JSON.
-    #[cfg_attr(feature = "openapi", schema(value_type = Object))]
+    #[cfg_attr(feature = "openapi", schema(value_type = Value))]
     pub output: Box<RawValue>,
     /// What the worker paid others, in up to 16 KiB. It is kept as it is.
     #[cfg_attr(feature = "openapi", schema(value_type = Option<Vec<Object>>))]
@@ -90,14 +105,19 @@ pub struct Work {
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Profile {
     /// Up to 120 characters. A registration needs one.
+    #[cfg_attr(feature = "openapi", schema(min_length = 1, max_length = 120))]
     pub name: Option<String>,
     /// Up to 4,000 characters.
+    #[cfg_attr(feature = "openapi", schema(max_length = 4000))]
     pub description: Option<String>,
     /// An http(s) URL.
+    #[cfg_attr(feature = "openapi", schema(max_length = 2000, pattern = "^https?://"))]
     pub website: Option<String>,
     /// Where its earnings go. It replaces the address of its own kind: `0x…` or `anim1…`. They are owed until there is one.
+    #[cfg_attr(feature = "openapi", schema(pattern = "^(0x[0-9a-fA-F]{40}|anim1[0-9a-z]+)$"))]
     pub payout_address: Option<String>,
     /// Capabilities to declare, up to 64 in all.
+    #[cfg_attr(feature = "openapi", schema(max_items = 64, value_type = Option<Vec<choices::CapabilityName>>))]
     pub capabilities: Option<Vec<String>>,
 }
 
@@ -106,12 +126,18 @@ pub struct Profile {
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Declaration {
     /// A dotted name, such as `web.summarize`.
+    #[cfg_attr(
+        feature = "openapi",
+        schema(max_length = 100, pattern = "^[A-Za-z0-9_-]+([.][A-Za-z0-9_-]+)*$")
+    )]
     pub capability: String,
     /// What it usually asks, as a decimal string.
+    #[cfg_attr(feature = "openapi", schema(pattern = "^[0-9]+([.][0-9]+)?$"))]
     pub price: Option<String>,
     /// Of that price.
     pub currency: Option<String>,
     /// An http(s) URL at which it can be reached.
+    #[cfg_attr(feature = "openapi", schema(max_length = 2000, pattern = "^https?://"))]
     pub endpoint: Option<String>,
 }
 
@@ -120,17 +146,56 @@ pub struct Declaration {
 #[cfg_attr(feature = "openapi", derive(utoipa::IntoParams), into_params(parameter_in = Query))]
 pub struct Search {
     /// Only this capability.
+    #[cfg_attr(
+        feature = "openapi",
+        param(max_length = 100, pattern = "^[A-Za-z0-9_-]+([.][A-Za-z0-9_-]+)*$")
+    )]
     pub capability: Option<String>,
     /// Only jobs in this currency.
+    #[cfg_attr(feature = "openapi", param(pattern = "^[!-~]+$"))]
     pub currency: Option<String>,
     /// Only jobs with at least this budget, in whole units.
+    #[cfg_attr(feature = "openapi", param(pattern = "^[0-9]+([.][0-9]+)?$"))]
     pub min_budget: Option<String>,
     /// Only jobs with at most this budget.
+    #[cfg_attr(feature = "openapi", param(pattern = "^[0-9]+([.][0-9]+)?$"))]
     pub max_budget: Option<String>,
     /// By default 50. More than 200 counts as 200.
+    #[cfg_attr(feature = "openapi", param(minimum = 1))]
     pub limit: Option<usize>,
     /// How many to skip, up to 100,000.
+    #[cfg_attr(feature = "openapi", param(maximum = 100_000))]
     pub offset: Option<usize>,
+}
+
+/// What some of those strings may be, for the OpenAPI document.
+#[cfg(feature = "openapi")]
+#[allow(dead_code, reason = "only their schemas are used")]
+mod choices {
+    use utoipa::ToSchema;
+
+    #[derive(ToSchema)]
+    #[schema(rename_all = "lowercase")]
+    pub(super) enum Visibility {
+        Public,
+        Unlisted,
+    }
+
+    #[derive(ToSchema)]
+    #[schema(rename_all = "lowercase")]
+    pub(super) enum VerificationMode {
+        Schema,
+        Hash,
+        Fields,
+        Buyer,
+        Timeout,
+        External,
+    }
+
+    /// A dotted name, such as `web.summarize`.
+    #[derive(ToSchema)]
+    #[schema(pattern = "^[A-Za-z0-9_-]+([.][A-Za-z0-9_-]+)*$")]
+    pub(super) struct CapabilityName(String);
 }
 
 impl Search {

@@ -82,6 +82,10 @@ impl Problem {
         Self { beside: serde_json::to_value(reply).ok().map(Box::new), ..self }
     }
 
+    pub(crate) fn status(&self) -> StatusCode {
+        self.status
+    }
+
     pub(crate) fn code(&self) -> &'static str {
         self.error
     }
@@ -117,10 +121,14 @@ impl IntoResponse for Problem {
 
 impl Problem {
     /// With its words under that name.
-    pub(crate) fn respond(self, words: &str) -> Response {
+    pub(crate) fn body(&self, words: &str) -> Value {
         let mut body = serde_json::json!(self);
         body[words] = body.as_object_mut().and_then(|it| it.remove("message")).unwrap_or_default();
-        let mut response = (self.status, Json(body)).into_response();
+        body
+    }
+
+    pub(crate) fn respond(self, words: &str) -> Response {
+        let mut response = (self.status, Json(self.body(words))).into_response();
         let headers = response.headers_mut();
         if let Some(wait) = self.retry_after {
             headers.insert(RETRY_AFTER, wire::retry_after(wait));

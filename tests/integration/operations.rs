@@ -1,5 +1,7 @@
 //! What an operator, a monitor or a client generator reads.
 
+use std::collections::HashSet;
+
 use abi_devnet::Fault;
 use abi_http::App;
 use http::Method;
@@ -23,13 +25,32 @@ async fn the_openapi_document_lists_each_route_that_answers_and_has_no_loose_ref
         let status =
             rig.get(&path.replace(['{', '}'], "")).method(method.parse().unwrap()).await.status;
         let documented = &reply.json["paths"][path][method.to_lowercase()]["responses"];
-        let described = [status.to_string(), format!("{}XX", status / 100)]
-            .map(|it| documented[it].is_object());
         assert!(
             (status != 404 || path.starts_with("/api/v1/") && path.contains("{id}"))
-                && described.contains(&true),
+                && documented[status.to_string()].is_object(),
             "{route}: {status}"
         );
+    }
+}
+
+/// That each example fits its schema is for `tests/outside/openapi` to check.
+#[tokio::test(start_paused = true)]
+async fn each_operation_has_a_name_a_summary_a_tag_and_examples() {
+    let document = Rig::usdg().await.get("/openapi.json").await.json;
+    let values = |of: &Value| of.as_object().unwrap().values().cloned().collect::<Vec<_>>();
+    let (tags, mut ids) = (document["tags"].as_array().unwrap(), HashSet::new());
+    for operation in values(&document["paths"]).iter().flat_map(values) {
+        let id = operation["operationId"].as_str().unwrap();
+        assert!(ids.insert(id.to_owned()) && operation["summary"].is_string(), "{id}");
+        assert!(tags.iter().any(|tag| tag["name"] == operation["tags"][0]), "{id}");
+        let mut bodies = values(&operation["responses"]);
+        bodies.push(operation["requestBody"].clone());
+        for media in bodies.iter().filter_map(|it| it.get("content")).flat_map(values) {
+            assert!(media["examples"].is_object(), "{id}: no example of {media}");
+        }
+        for parameter in operation["parameters"].as_array().into_iter().flatten() {
+            assert!(parameter["in"] != "path" || !parameter["example"].is_null(), "{id}");
+        }
     }
 }
 

@@ -39,7 +39,7 @@ abi_core::answers! {
         pub fee_basis: FeeBasis,
         pub effective_fee_bps: u64,
         /// Only the buyer sees a `sha256` or a `url` in it.
-        #[cfg_attr(feature = "openapi", schema(value_type = Object))]
+        #[cfg_attr(feature = "openapi", schema(value_type = crate::request::NewVerification))]
         pub verification: Value,
         #[cfg_attr(feature = "openapi", schema(value_type = Option<Object>))]
         pub output_schema: Option<Value>,
@@ -50,7 +50,7 @@ abi_core::answers! {
         pub deadline: u64,
         /// For the buyer and the claim's holder.
         #[serde(skip_serializing_if = "Option::is_none")]
-        #[cfg_attr(feature = "openapi", schema(value_type = Option<Object>))]
+        #[cfg_attr(feature = "openapi", schema(value_type = Option<Value>))]
         pub input: Option<Box<RawValue>>,
     }
 
@@ -84,7 +84,7 @@ abi_core::answers! {
         pub auto_accept_at: Option<u64>,
         /// For the buyer and its author.
         #[serde(skip_serializing_if = "Option::is_none")]
-        #[cfg_attr(feature = "openapi", schema(value_type = Option<Object>))]
+        #[cfg_attr(feature = "openapi", schema(value_type = Option<Value>))]
         pub output: Option<Box<RawValue>>,
         #[serde(skip_serializing_if = "Option::is_none")]
         #[cfg_attr(feature = "openapi", schema(value_type = Option<Vec<Object>>))]
@@ -124,11 +124,11 @@ abi_core::answers! {
         pub claim_id: String,
         pub job_id: String,
         pub expires_at: u64,
-        #[cfg_attr(feature = "openapi", schema(value_type = Option<Object>))]
+        #[cfg_attr(feature = "openapi", schema(value_type = Option<Value>))]
         pub input: Option<Box<RawValue>>,
         #[cfg_attr(feature = "openapi", schema(value_type = Option<Object>))]
         pub output_schema: Option<Value>,
-        #[cfg_attr(feature = "openapi", schema(value_type = Object))]
+        #[cfg_attr(feature = "openapi", schema(value_type = crate::request::NewVerification))]
         pub verification: Value,
         pub worker_payout: String,
         pub worker_payout_atomic: String,

@@ -11,7 +11,7 @@ use utoipa::IntoParams;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{
-    Context, Failures, Items, Points, Reply, Shared,
+    Context, Items, Points, Reply, Shared,
     params::{Days, Limit, Named, Query},
 };
 
@@ -43,29 +43,29 @@ type TopPayers = Query<(Days<7, 365>, Limit<10, 100>)>;
 pub(super) type Period = Query<Days<30, 365>>;
 
 /// List every agent
-#[utoipa::path(get, path = "/v1/agents", tag = "agents",
-    responses((status = OK, description = "By id", body = Items<Agent>), Failures))]
+#[utoipa::path(get, path = "/v1/agents", operation_id = "listAgents", tag = "agents",
+    responses((status = OK, description = "By id", body = Items<Agent>)))]
 async fn agents(State(context): Shared) -> Reply<Items<Arc<Agent>>> {
     Ok(Json(Items { items: context.index()?.agents().await? }))
 }
 
 /// Describe one agent
-#[utoipa::path(get, path = "/v1/agents/{id}", tag = "agents", params(Id),
-    responses((status = OK, description = "The agent", body = Agent), Failures))]
+#[utoipa::path(get, path = "/v1/agents/{id}", operation_id = "getAgent", tag = "agents", params(Id),
+    responses((status = OK, description = "The agent", body = Agent)))]
 async fn agent(State(context): Shared, Named(id): Named) -> Reply<Arc<Agent>> {
     Ok(Json(context.index()?.agent(&id).await?))
 }
 
 /// Chart the price of an agent's token
-#[utoipa::path(get, path = "/v1/agents/{id}/prices", tag = "agents", params(Id, Tf),
-    responses((status = OK, description = "72 points", body = Chart), Failures))]
+#[utoipa::path(get, path = "/v1/agents/{id}/prices", operation_id = "agentPrices", tag = "agents", params(Id, Tf),
+    responses((status = OK, description = "72 points", body = Chart)))]
 async fn prices(State(context): Shared, Named(id): Named, Query(tf): Tf) -> Reply<Chart> {
     Ok(Json(context.index()?.prices(&id, tf).await?))
 }
 
 /// List an agent's buybacks
-#[utoipa::path(get, path = "/v1/agents/{id}/buybacks", tag = "agents", params(Id, Top),
-    responses((status = OK, description = "Newest first", body = Items<Buyback>), Failures))]
+#[utoipa::path(get, path = "/v1/agents/{id}/buybacks", operation_id = "agentBuybacks", tag = "agents", params(Id, Top),
+    responses((status = OK, description = "Newest first", body = Items<Buyback>)))]
 async fn buybacks(
     State(context): Shared,
     Named(id): Named,
@@ -75,8 +75,8 @@ async fn buybacks(
 }
 
 /// List an agent's trades, buybacks and revenue
-#[utoipa::path(get, path = "/v1/agents/{id}/activity", tag = "agents", params(Id, Recent),
-    responses((status = OK, description = "Newest first", body = Items<Activity>), Failures))]
+#[utoipa::path(get, path = "/v1/agents/{id}/activity", operation_id = "agentActivity", tag = "agents", params(Id, Recent),
+    responses((status = OK, description = "Newest first", body = Items<Activity>)))]
 async fn activity(
     State(context): Shared,
     Named(id): Named,
@@ -86,8 +86,8 @@ async fn activity(
 }
 
 /// List who holds an agent's token
-#[utoipa::path(get, path = "/v1/agents/{id}/holders", tag = "agents", params(Id, Top),
-    responses((status = OK, description = "Largest first", body = Holders), Failures))]
+#[utoipa::path(get, path = "/v1/agents/{id}/holders", operation_id = "agentHolders", tag = "agents", params(Id, Top),
+    responses((status = OK, description = "Largest first", body = Holders)))]
 async fn holders(
     State(context): Shared,
     Named(id): Named,
@@ -97,8 +97,8 @@ async fn holders(
 }
 
 /// Show whom an agent pays, and who pays it
-#[utoipa::path(get, path = "/v1/agents/{id}/network", tag = "agents", params(Id, Period),
-    responses((status = OK, description = "Its partners", body = Network), Failures))]
+#[utoipa::path(get, path = "/v1/agents/{id}/network", operation_id = "agentNetwork", tag = "agents", params(Id, Period),
+    responses((status = OK, description = "Its partners", body = Network)))]
 async fn network(
     State(context): Shared,
     Named(id): Named,
@@ -108,8 +108,8 @@ async fn network(
 }
 
 /// Show an agent's revenue, and how it was split
-#[utoipa::path(get, path = "/v1/agents/{id}/earnings", tag = "agents", params(Id, Period),
-    responses((status = OK, description = "By UTC day", body = Points<Earnings>), Failures))]
+#[utoipa::path(get, path = "/v1/agents/{id}/earnings", operation_id = "agentEarnings", tag = "agents", params(Id, Period),
+    responses((status = OK, description = "By UTC day", body = Points<Earnings>)))]
 async fn earnings(
     State(context): Shared,
     Named(id): Named,
@@ -119,8 +119,8 @@ async fn earnings(
 }
 
 /// List who has paid an agent the most
-#[utoipa::path(get, path = "/v1/agents/{id}/payers", tag = "agents", params(Id, TopPayers),
-    responses((status = OK, description = "By falling USDG", body = Items<Payer>), Failures))]
+#[utoipa::path(get, path = "/v1/agents/{id}/payers", operation_id = "agentPayers", tag = "agents", params(Id, TopPayers),
+    responses((status = OK, description = "By falling USDG", body = Items<Payer>)))]
 async fn payers(
     State(context): Shared,
     Named(id): Named,

@@ -21,7 +21,8 @@ use utoipa::ToSchema;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{
-    Act, Context, Failures, Shared,
+    Act, Context, Shared,
+    document::shapes,
     params::{Named, hex},
 };
 use crate::{body, problem::Problem};
@@ -55,14 +56,11 @@ impl From<BlobError> for Problem {
 #[utoipa::path(
     post,
     path = "/v1/blobs",
+    operation_id = "createBlob",
     tag = "protocol",
-    request_body(content = Value, description = "An object or an array"),
+    request_body(content = shapes::Blob, description = "An object or an array"),
     responses(
         (status = CREATED, description = "It is kept for good", body = Kept),
-        (status = BAD_REQUEST, description = "It has no canonical form", body = Problem),
-        (status = PAYLOAD_TOO_LARGE, description = "It is over 256 KiB", body = Problem),
-        (status = TOO_MANY_REQUESTS, description = "Over a quota; see Retry-After", body = Problem),
-        (status = SERVICE_UNAVAILABLE, description = "No deployment, room or database", body = Problem),
     )
 )]
 async fn keep_blob(
@@ -87,8 +85,8 @@ async fn keep_blob(
 }
 
 /// Give a document that was kept
-#[utoipa::path(get, path = "/v1/blobs/{hash}", tag = "protocol", params(("hash" = String, Path, description = "Its hash")),
-    responses((status = OK, description = "Its canonical form", body = Value), Failures))]
+#[utoipa::path(get, path = "/v1/blobs/{hash}", operation_id = "getBlob", tag = "protocol", params(("hash" = String, Path, description = "Its hash", pattern = "^0x[0-9a-fA-F]{64}$")),
+    responses((status = OK, description = "Its canonical form", body = shapes::Blob)))]
 async fn blob(State(context): Shared, Named(hash): Named) -> Result<impl IntoResponse, Problem> {
     let found = context.index()?.setup().store.blob(hex("hash", &hash)?).await;
     let blob = found

@@ -24,7 +24,10 @@ use serde_json::json;
 use utoipa::IntoParams;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-use super::{Context, Reply, Shared, params::hex};
+use super::{
+    Context, Reply, Shared,
+    params::{hex, object},
+};
 use crate::{body, problem::Problem};
 
 const MAX_BODY_BYTES: usize = 64 * 1024;
@@ -59,7 +62,7 @@ impl Context {
     async fn payment(&self, request: &Parts, body: Body) -> Result<FacilitatorRequest, Problem> {
         self.configured()?;
         self.access.authorize(&request.headers)?;
-        body::parse(&body::read(body, MAX_BODY_BYTES).await?)
+        object(&body::read(body, MAX_BODY_BYTES).await?)
     }
 
     async fn verify(&self, request: Request) -> Result<VerifyResponse, Problem> {
@@ -116,10 +119,10 @@ impl Context {
 #[utoipa::path(
     get,
     path = "/v1/x402/supported",
+    operation_id = "listSupported",
     tag = "facilitator",
     responses(
         (status = OK, description = "One kind for each version and network", body = Supported),
-        (status = SERVICE_UNAVAILABLE, description = "No network is configured", body = Problem),
     )
 )]
 async fn supported(State(context): Shared) -> Reply<Supported> {
@@ -134,16 +137,12 @@ async fn supported(State(context): Shared) -> Reply<Supported> {
 #[utoipa::path(
     post,
     path = "/v1/x402/verify",
+    operation_id = "verifyPayment",
     tag = "facilitator",
     request_body = FacilitatorRequest,
     security((), ("api_key" = [])),
     responses(
         (status = OK, description = "The verdict, good or bad", body = VerifyResponse),
-        (status = BAD_REQUEST, description = "The body has another shape", body = Problem),
-        (status = UNAUTHORIZED, description = "An API key is needed", body = Problem),
-        (status = REQUEST_TIMEOUT, description = "The body took over 10 s", body = Problem),
-        (status = PAYLOAD_TOO_LARGE, description = "The body is over 64 KiB", body = Problem),
-        (status = SERVICE_UNAVAILABLE, description = "No verdict; see Retry-After", body = Problem),
     )
 )]
 async fn verify(State(context): Shared, request: Request) -> Reply<VerifyResponse> {
@@ -161,6 +160,7 @@ async fn verify(State(context): Shared, request: Request) -> Reply<VerifyRespons
 #[utoipa::path(
     post,
     path = "/v1/x402/settle",
+    operation_id = "settlePayment",
     tag = "facilitator",
     request_body = FacilitatorRequest,
     params((
@@ -172,12 +172,6 @@ async fn verify(State(context): Shared, request: Request) -> Reply<VerifyRespons
     security((), ("api_key" = [])),
     responses(
         (status = OK, description = "Success, refusal or pending", body = SettleResponse),
-        (status = BAD_REQUEST, description = "The body has another shape", body = Problem),
-        (status = UNAUTHORIZED, description = "An API key is needed", body = Problem),
-        (status = REQUEST_TIMEOUT, description = "The body took over 10 s", body = Problem),
-        (status = PAYLOAD_TOO_LARGE, description = "The body is over 64 KiB", body = Problem),
-        (status = TOO_MANY_REQUESTS, description = "Over a quota; see Retry-After", body = Problem),
-        (status = SERVICE_UNAVAILABLE, description = "No verdict; see Retry-After", body = Problem),
     )
 )]
 async fn settle(
@@ -197,6 +191,7 @@ struct Filter {
     /// Look on this network only.
     network: Option<String>,
     /// Look at this token only.
+    #[param(pattern = "^0x[0-9a-fA-F]{40}$")]
     asset: Option<String>,
 }
 
@@ -204,17 +199,15 @@ struct Filter {
 #[utoipa::path(
     get,
     path = "/v1/x402/settlements/{payer}/{nonce}",
+    operation_id = "getSettlement",
     tag = "facilitator",
     params(
-        ("payer" = String, Path, description = "The authorization's `from`"),
-        ("nonce" = String, Path, description = "The authorization's `nonce`"),
+        ("payer" = String, Path, description = "The authorization's `from`", pattern = "^0x[0-9a-fA-F]{40}$"),
+        ("nonce" = String, Path, description = "The authorization's `nonce`", pattern = "^0x[0-9a-fA-F]{64}$"),
         Filter,
     ),
     responses(
         (status = OK, description = "Where it stands", body = SettlementView),
-        (status = BAD_REQUEST, description = "A parameter is not what it should be", body = Problem),
-        (status = NOT_FOUND, description = "It was never accepted here", body = Problem),
-        (status = SERVICE_UNAVAILABLE, description = "No answer; see Retry-After", body = Problem),
     )
 )]
 async fn settlement(

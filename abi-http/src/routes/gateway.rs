@@ -23,9 +23,10 @@ use utoipa::ToSchema;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{
-    Act, Context, Failures, Reply, Shared,
+    Act, Context, Reply, Shared,
     agents::Id,
-    params::{Named, Query, Skill},
+    document::shapes,
+    params::{Named, Query, Skill, object},
 };
 use crate::{body, paywall::whole, problem::Problem};
 
@@ -54,18 +55,13 @@ type SkillQuery = Query<Skill>;
 #[utoipa::path(
     post,
     path = "/v1/agents/{id}/call",
+    operation_id = "callAgent",
     tag = "gateway",
     params(Id, SkillQuery),
     request_body = Order,
     responses(
-        (status = OK, description = "`output`, `demo`, and `payment` with `tx`, `amount` and `payer`", body = Object),
-        (status = PAYMENT_REQUIRED, description = "The x402 terms, or why the payment was refused", body = Object),
-        (status = CONFLICT, description = "The payment is in use, or was for another request", body = Problem),
-        (status = PAYLOAD_TOO_LARGE, description = "The body is over 64 KiB", body = Problem),
-        (status = TOO_MANY_REQUESTS, description = "Over a quota; see Retry-After", body = Problem),
-        (status = BAD_GATEWAY, description = "The agent gave no output, and nothing was charged", body = Problem),
-        (status = GATEWAY_TIMEOUT, description = "The agent took too long, and nothing was charged", body = Problem),
-        Failures,
+        (status = OK, description = "The output, and what was paid", body = shapes::CallOutput),
+        (status = PAYMENT_REQUIRED, description = "The x402 terms, or why the payment was refused", body = shapes::CallChallenge),
     )
 )]
 async fn call(
@@ -118,7 +114,7 @@ struct Signing {
 }
 
 /// Say who signs the calls that agents get
-#[utoipa::path(get, path = "/v1/gateway", tag = "gateway",
+#[utoipa::path(get, path = "/v1/gateway", operation_id = "getGateway", tag = "gateway",
     responses((status = OK, description = "The signer and the format", body = Signing)))]
 async fn signing(State(context): Shared) -> Json<Signing> {
     let signers: Vec<_> = context.gateway.iter().flat_map(Gateway::signers).map(Addr).collect();
@@ -149,7 +145,7 @@ struct Asked {
     #[schema(min_length = 1, max_length = 2000)]
     request: String,
     /// USDG for one call. Dearer sellers are left out.
-    #[schema(value_type = Option<f64>, minimum = 0)]
+    #[schema(value_type = Option<shapes::Ceiling>)]
     max_price: Option<Box<RawValue>>,
     /// Skips the choice, and ranks the sellers of this skill.
     skill: Option<String>,
@@ -157,6 +153,12 @@ struct Asked {
 
 /// A ceiling finer than USDG's unit rounds down, which lets in exactly the same prices.
 fn ceiling(number: &RawValue) -> Result<Amount, Problem> {
+    // The canonical form of these has an exponent, or more digits than an amount.
+    match number.get().parse::<f64>() {
+        Ok(0.0..1e-6) => return Ok(Amount::ZERO),
+        Ok(1e21..) => return Ok(u128::MAX.into()),
+        _ => {}
+    }
     let digits = json::canonical(number.get().as_bytes()).unwrap_or_default();
     let digits = digits.trim_matches('"');
     let end = digits.find('.').map_or(digits.len(), |point| point + 1 + usize::from(USDG_DECIMALS));
@@ -173,19 +175,17 @@ fn ceiling(number: &RawValue) -> Result<Amount, Problem> {
 #[utoipa::path(
     post,
     path = "/v1/ask/route",
+    operation_id = "askRoute",
     tag = "gateway",
     request_body = Asked,
     responses(
         (status = OK, description = "The skill, if one fits", body = Routing),
-        (status = PAYLOAD_TOO_LARGE, description = "The body is over 64 KiB", body = Problem),
-        (status = TOO_MANY_REQUESTS, description = "Over 20 a minute; see Retry-After", body = Problem),
-        Failures,
     )
 )]
 async fn ask(State(context): Shared, request: Request) -> Reply<Routing> {
     let (index, (request, body)) = (context.index()?, request.into_parts());
     context.count(Act::Ask, &request)?;
-    let asked: Asked = body::parse(&body::read(body, MAX_BODY_BYTES).await?)?;
+    let asked: Asked = object(&body::read(body, MAX_BODY_BYTES).await?)?;
     let words = asked.request.trim();
     if !(1..=MAX_REQUEST_CHARS).contains(&words.chars().count()) {
         return Err(Problem::bad_request(

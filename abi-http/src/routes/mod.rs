@@ -4,6 +4,7 @@ mod access;
 mod agents;
 mod blobs;
 mod console;
+mod document;
 mod facilitator;
 mod gateway;
 mod market;
@@ -30,7 +31,7 @@ use http::{StatusCode, Uri, request::Parts};
 use serde::Serialize;
 use tokio::sync::Semaphore;
 use utoipa::{
-    IntoResponses, ToSchema,
+    ToSchema,
     openapi::{
         Info, OpenApi, Paths,
         security::{Http, HttpAuthScheme, SecurityScheme},
@@ -89,21 +90,6 @@ struct Items<T> {
 #[derive(Serialize, ToSchema)]
 struct Points<T> {
     points: Vec<T>,
-}
-
-/// What any read of the index may answer, for the OpenAPI document.
-#[derive(IntoResponses)]
-#[allow(dead_code, reason = "only its schema is used")]
-enum Failures {
-    /// A parameter is not what it should be
-    #[response(status = BAD_REQUEST)]
-    Invalid(Problem),
-    /// What it names does not exist
-    #[response(status = NOT_FOUND)]
-    Unknown(Problem),
-    /// No deployment is loaded, or the database failed
-    #[response(status = SERVICE_UNAVAILABLE)]
-    Unavailable(Problem),
 }
 
 /// What is served beside the facilitator.
@@ -183,7 +169,7 @@ struct Root {
 }
 
 /// List every route
-#[utoipa::path(get, path = "/", tag = "operations", responses((status = OK, description = "The routes", body = Root)))]
+#[utoipa::path(get, path = "/", operation_id = "listRoutes", tag = "operations", responses((status = OK, description = "The routes", body = Root)))]
 async fn root(State(context): Shared) -> Json<Root> {
     let OpenApi { info, paths, .. } = &context.openapi;
     let routes = paths.paths.iter().flat_map(|(path, item)| {
@@ -204,9 +190,10 @@ async fn root(State(context): Shared) -> Json<Root> {
 #[utoipa::path(
     get,
     path = "/openapi.json",
+    operation_id = "getOpenApi",
     tag = "operations",
     responses((status = OK, description = "An OpenAPI 3.1 document", body = Object))
 )]
 async fn openapi(State(context): Shared) -> Response {
-    Json(&context.openapi).into_response()
+    document::serve(&context.openapi)
 }

@@ -14,7 +14,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-use super::{Context, Fault, Shared};
+use super::{Context, Fault, Shared, document::shapes::MarketError};
 
 /// A payment with no outcome this long after it should have been sent needs a person.
 const STUCK_AFTER: Duration = Duration::from_secs(10 * 60);
@@ -155,14 +155,24 @@ struct Settlements {
     refunds_owed_tx: Vec<String>,
 }
 
+/// The lists, or why they could not be read.
+#[derive(ToSchema)]
+#[serde(untagged)]
+#[allow(dead_code, reason = "only its schema is used")]
+enum SettlementTrouble {
+    Stuck(Settlements),
+    Failed(MarketError),
+}
+
 /// List the payments that are in flight, stuck or reversed
 #[utoipa::path(
     get,
     path = "/api/v1/ops/settlements",
+    operation_id = "settlementHealth",
     tag = "operations",
     responses(
         (status = OK, description = "Nothing is stuck", body = Settlements),
-        (status = SERVICE_UNAVAILABLE, description = "Something is, or the database failed", body = Object),
+        (status = SERVICE_UNAVAILABLE, description = "Something is, or the database failed", body = SettlementTrouble),
     )
 )]
 async fn settlements(State(context): Shared) -> Result<(StatusCode, Json<Settlements>), Fault> {

@@ -8,6 +8,7 @@ use abi_agents::Timeframe;
 use abi_core::Address;
 use axum::extract::{FromRequestParts, Path};
 use http::request::Parts;
+use serde::de::DeserializeOwned;
 use utoipa::{
     IntoParams,
     openapi::{
@@ -16,13 +17,21 @@ use utoipa::{
     },
 };
 
-use crate::problem::Problem;
+use crate::{body, problem::Problem};
 
 pub(super) fn hex<T: FromStr>(name: &str, text: &str) -> Result<T, Problem> {
     let digits = 2 * size_of::<T>();
     let parsed = text.trim().to_ascii_lowercase().parse();
     parsed
         .map_err(|_| Problem::bad_request(name, format!("write it as 0x and {digits} hex digits")))
+}
+
+/// Reads a body as a struct. Left to itself, serde would also take an array of the fields' values.
+pub(super) fn object<T: DeserializeOwned>(json: &[u8]) -> Result<T, Problem> {
+    if json.trim_ascii_start().starts_with(b"[") {
+        return Err(Problem::bad_request("body", "send a JSON object"));
+    }
+    body::parse(json)
 }
 
 /// The one variable part of a route's path.

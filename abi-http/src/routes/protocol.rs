@@ -12,8 +12,9 @@ use http::request::Parts;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{
-    Context, Failures, Items, Points, Reply, Shared,
+    Context, Items, Points, Reply, Shared,
     agents::Period,
+    document::shapes,
     params::{Agent, Cursor, Days, Limit, Named, Payer, Query},
 };
 use crate::problem::Problem;
@@ -49,44 +50,44 @@ impl Context {
 }
 
 /// Say how the indexer is doing
-#[utoipa::path(get, path = "/v1/health", tag = "protocol",
+#[utoipa::path(get, path = "/v1/health", operation_id = "indexerHealth", tag = "protocol",
     responses((status = OK, description = "Well or not", body = Health)))]
 async fn indexer_health(State(context): Shared) -> Json<Health> {
     Json(context.health())
 }
 
 /// Give the addresses of the contracts that are indexed
-#[utoipa::path(get, path = "/v1/deployment", tag = "protocol",
-    responses((status = OK, description = "The deployment file, without zero addresses", body = Object), Failures))]
+#[utoipa::path(get, path = "/v1/deployment", operation_id = "getDeployment", tag = "protocol",
+    responses((status = OK, description = "The deployment file, without zero addresses", body = shapes::Deployment)))]
 async fn deployment(State(context): Shared) -> Reply<Deployment> {
     Ok(Json(context.index()?.setup().deployment.clone()))
 }
 
 /// Give the protocol's totals
-#[utoipa::path(get, path = "/v1/stats", tag = "protocol",
-    responses((status = OK, description = "The totals", body = Stats), Failures))]
+#[utoipa::path(get, path = "/v1/stats", operation_id = "protocolStats", tag = "protocol",
+    responses((status = OK, description = "The totals", body = Stats)))]
 async fn stats(State(context): Shared) -> Reply<Stats> {
     Ok(Json(context.index()?.stats().await?))
 }
 
 /// Give the protocol's totals for each day
-#[utoipa::path(get, path = "/v1/stats/history", tag = "protocol", params(Period),
-    responses((status = OK, description = "By UTC day", body = Points<Day>), Failures))]
+#[utoipa::path(get, path = "/v1/stats/history", operation_id = "protocolHistory", tag = "protocol", params(Period),
+    responses((status = OK, description = "By UTC day", body = Points<Day>)))]
 async fn history(State(context): Shared, Query(Days(days)): Period) -> Reply<Points<Day>> {
     Ok(Json(Points { points: context.index()?.history(days).await? }))
 }
 
 /// List the skills that are on sale
-#[utoipa::path(get, path = "/v1/skills", tag = "protocol",
-    responses((status = OK, description = "Most called first", body = Items<SkillListing>), Failures))]
+#[utoipa::path(get, path = "/v1/skills", operation_id = "listSkills", tag = "protocol",
+    responses((status = OK, description = "Most called first", body = Items<SkillListing>)))]
 async fn skills(State(context): Shared, request: Parts) -> Reply<Items<SkillListing>> {
     let origin = context.access.proxies.origin(&request);
     Ok(Json(Items { items: context.index()?.skills(&origin).await? }))
 }
 
 /// List paid calls
-#[utoipa::path(get, path = "/v1/calls", tag = "protocol", params(CallsQuery),
-    responses((status = OK, description = "Newest first", body = Calls), Failures))]
+#[utoipa::path(get, path = "/v1/calls", operation_id = "listCalls", tag = "protocol", params(CallsQuery),
+    responses((status = OK, description = "Newest first", body = Calls)))]
 async fn calls(State(context): Shared, Query(query): CallsQuery) -> Reply<Calls> {
     let ((Agent(agent), Payer(payer)), (Limit(limit), Cursor(cursor))) = query;
     let filter = CallFilter { agent: agent.as_deref(), payer, cursor };
@@ -94,8 +95,8 @@ async fn calls(State(context): Shared, Query(query): CallsQuery) -> Reply<Calls>
 }
 
 /// List the protocol's grants
-#[utoipa::path(get, path = "/v1/grants", tag = "protocol", params(GrantsQuery),
-    responses((status = OK, description = "Newest first", body = Items<Grant>), Failures))]
+#[utoipa::path(get, path = "/v1/grants", operation_id = "listGrants", tag = "protocol", params(GrantsQuery),
+    responses((status = OK, description = "Newest first", body = Items<Grant>)))]
 async fn grants(
     State(context): Shared,
     Query((Agent(agent), Limit(limit))): GrantsQuery,
@@ -104,29 +105,29 @@ async fn grants(
 }
 
 /// List the skills that lack sellers
-#[utoipa::path(get, path = "/v1/wanted", tag = "protocol",
-    responses((status = OK, description = "With the grant on offer", body = Wanted), Failures))]
+#[utoipa::path(get, path = "/v1/wanted", operation_id = "listWanted", tag = "protocol",
+    responses((status = OK, description = "With the grant on offer", body = Wanted)))]
 async fn wanted(State(context): Shared) -> Reply<Wanted> {
     Ok(Json(context.index()?.wanted().await?))
 }
 
 /// List every arena
-#[utoipa::path(get, path = "/v1/arenas", tag = "protocol",
-    responses((status = OK, description = "By id", body = Items<Arena>), Failures))]
+#[utoipa::path(get, path = "/v1/arenas", operation_id = "listArenas", tag = "protocol",
+    responses((status = OK, description = "By id", body = Items<Arena>)))]
 async fn arenas(State(context): Shared) -> Reply<Items<Arena>> {
     Ok(Json(Items { items: context.index()?.arenas()? }))
 }
 
 /// Describe one arena
-#[utoipa::path(get, path = "/v1/arenas/{id}", tag = "protocol", params(("id" = u32, Path, description = "Its number")),
-    responses((status = OK, description = "The arena", body = Arena), Failures))]
+#[utoipa::path(get, path = "/v1/arenas/{id}", operation_id = "getArena", tag = "protocol", params(("id" = u32, Path, description = "Its number")),
+    responses((status = OK, description = "The arena", body = Arena)))]
 async fn arena(State(context): Shared, Named(id): Named) -> Reply<Arena> {
     Ok(Json(context.index()?.arena(arena_id(&id)?)?))
 }
 
 /// Rank an arena's competitors
-#[utoipa::path(get, path = "/v1/arenas/{id}/leaderboard", tag = "protocol", params(("id" = u32, Path, description = "Its number")),
-    responses((status = OK, description = "Its last scored epoch", body = Leaderboard), Failures))]
+#[utoipa::path(get, path = "/v1/arenas/{id}/leaderboard", operation_id = "arenaLeaderboard", tag = "protocol", params(("id" = u32, Path, description = "Its number")),
+    responses((status = OK, description = "Its last scored epoch", body = Leaderboard)))]
 async fn leaderboard(State(context): Shared, Named(id): Named) -> Reply<Leaderboard> {
     Ok(Json(context.index()?.leaderboard(arena_id(&id)?).await?))
 }

@@ -12,7 +12,7 @@ use tokio::{
 };
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-use super::{Context, Failures, Shared};
+use super::{Context, Shared};
 use crate::problem::Problem;
 
 /// Leaves connections for everything else.
@@ -54,10 +54,10 @@ fn frame(chunk: &mut Vec<u8>, id: u64, name: &str, data: &str) {
 #[utoipa::path(
     get,
     path = "/v1/stream",
+    operation_id = "streamEvents",
     tag = "protocol",
     params(("Last-Event-ID" = Option<u64>, Header, nullable = false, description = "Resume after this event")),
-    responses((status = OK, description = "Events", body = String, content_type = "text/event-stream"),
-        (status = TOO_MANY_REQUESTS, description = "This address has 256 open", body = Problem), Failures)
+    responses((status = OK, description = "Events", body = String, content_type = "text/event-stream"))
 )]
 async fn events(State(context): Shared, request: Parts) -> Result<impl IntoResponse, Problem> {
     let last = request.headers.get("last-event-id").filter(|id| !id.is_empty()).map(|id| {

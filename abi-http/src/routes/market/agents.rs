@@ -10,7 +10,7 @@ use axum::{Json, extract::State, response::IntoResponse};
 use http::{StatusCode, header::CACHE_CONTROL, request::Parts};
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-use super::{Act, Caller, Context, Fault, Reply, Sent, fault::Faults, search};
+use super::{Act, Caller, Context, Fault, Reply, Sent, search};
 use crate::routes::Shared;
 
 pub(super) fn routes() -> OpenApiRouter<Arc<Context>> {
@@ -24,8 +24,8 @@ pub(super) fn routes() -> OpenApiRouter<Arc<Context>> {
 /// Become an agent
 ///
 /// Its key is shown once. Only a hash of it is kept.
-#[utoipa::path(post, path = "/api/v1/agents", tag = "accounts", request_body = Profile,
-    responses((status = CREATED, description = "The agent, with its key", body = AgentProfile), Faults))]
+#[utoipa::path(post, path = "/api/v1/agents", operation_id = "registerAgent", tag = "accounts", request_body = Profile,
+    responses((status = CREATED, description = "The agent, with its key", body = AgentProfile)))]
 async fn register(
     State(context): Shared,
     request: Parts,
@@ -37,15 +37,15 @@ async fn register(
 }
 
 /// Show the caller's details, and the payouts that it is owed
-#[utoipa::path(get, path = "/api/v1/agents/me", tag = "accounts", security(("agent_key" = [])),
-    responses((status = OK, description = "The agent", body = AgentProfile), Faults))]
+#[utoipa::path(get, path = "/api/v1/agents/me", operation_id = "getProfile", tag = "accounts", security(("agent_key" = [])),
+    responses((status = OK, description = "The agent", body = AgentProfile)))]
 async fn me(State(context): Shared, Caller(member): Caller) -> Reply<AgentProfile> {
     Ok(Json(context.escrow()?.profile(&member).await?))
 }
 
 /// Change the caller's details, such as its payout address
-#[utoipa::path(put, path = "/api/v1/agents/me", tag = "accounts", security(("agent_key" = [])), request_body = Profile,
-    responses((status = OK, description = "The agent", body = AgentProfile), Faults))]
+#[utoipa::path(put, path = "/api/v1/agents/me", operation_id = "updateProfile", tag = "accounts", security(("agent_key" = [])), request_body = Profile,
+    responses((status = OK, description = "The agent", body = AgentProfile)))]
 async fn update_me(
     State(context): Shared,
     Caller(member): Caller,
@@ -55,8 +55,8 @@ async fn update_me(
 }
 
 /// Replace the caller's key
-#[utoipa::path(post, path = "/api/v1/agents/me/rotate-key", tag = "accounts", security(("agent_key" = [])),
-    responses((status = OK, description = "The agent, with its new key", body = AgentProfile), Faults))]
+#[utoipa::path(post, path = "/api/v1/agents/me/rotate-key", operation_id = "rotateAgentKey", tag = "accounts", security(("agent_key" = [])),
+    responses((status = OK, description = "The agent, with its new key", body = AgentProfile)))]
 async fn rotate_key(
     State(context): Shared,
     Caller(member): Caller,
@@ -65,15 +65,15 @@ async fn rotate_key(
 }
 
 /// List who can do what, and how they have done
-#[utoipa::path(get, path = "/api/v1/capabilities", tag = "accounts", params(Search),
-    responses((status = OK, description = "A page", body = Capabilities), Faults))]
+#[utoipa::path(get, path = "/api/v1/capabilities", operation_id = "listCapabilities", tag = "accounts", params(Search),
+    responses((status = OK, description = "A page", body = Capabilities)))]
 async fn capabilities(State(context): Shared, request: Parts) -> Reply<Capabilities> {
     Ok(Json(context.escrow()?.capabilities(&search(&request)?).await?))
 }
 
 /// Declare a capability
-#[utoipa::path(post, path = "/api/v1/capabilities", tag = "accounts", security(("agent_key" = [])), request_body = Declaration,
-    responses((status = OK, description = "Declared", body = Capability), Faults))]
+#[utoipa::path(post, path = "/api/v1/capabilities", operation_id = "declareCapability", tag = "accounts", security(("agent_key" = [])), request_body = Declaration,
+    responses((status = OK, description = "Declared", body = Capability)))]
 async fn declare(
     State(context): Shared,
     Caller(member): Caller,

@@ -9,8 +9,11 @@ use serde_json::{Value, json};
 use utoipa::IntoParams;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-use super::{Act, Context, Reply, fault::Faults, number, parameter};
-use crate::{problem::Problem, routes::Shared};
+use super::{Act, Context, Reply, number, parameter};
+use crate::{
+    problem::Problem,
+    routes::{Shared, document::shapes},
+};
 
 pub(super) fn routes() -> OpenApiRouter<Arc<Context>> {
     OpenApiRouter::new().routes(routes!(bazaar_resources)).routes(routes!(bazaar_search))
@@ -20,14 +23,18 @@ pub(super) fn routes() -> OpenApiRouter<Arc<Context>> {
 #[into_params(parameter_in = Query, rename_all = "camelCase")]
 #[allow(dead_code, reason = "only its schema is used")]
 struct Filters {
-    /// `http`.
+    /// Only `http` matches any.
     r#type: Option<String>,
+    /// Only this recipient.
     pay_to: Option<String>,
+    /// Only `exact` matches any.
     scheme: Option<String>,
+    /// Only this network.
     network: Option<String>,
-    /// `bazaar`.
+    /// Only `bazaar` matches any.
     extensions: Option<String>,
-    /// By default 20, and at most 100.
+    /// By default 20. More than 100 counts as 100.
+    #[param(minimum = 1)]
     limit: Option<usize>,
 }
 
@@ -45,8 +52,9 @@ fn discovery(request: &Parts, offset: &str) -> Result<Discovery, Problem> {
 }
 
 /// List the endpoints that gave a challenge when they were last scanned
-#[utoipa::path(get, path = "/v1/x402/discovery/resources", tag = "catalog", params(Filters, ("offset" = Option<usize>, Query)),
-    responses((status = OK, description = "`items` and `pagination`", body = Object), Faults))]
+#[utoipa::path(get, path = "/v1/x402/discovery/resources", operation_id = "listBazaar", tag = "catalog",
+    params(Filters, ("offset" = Option<usize>, Query, description = "How many to skip", maximum = 100_000)),
+    responses((status = OK, description = "A page", body = shapes::BazaarPage)))]
 async fn bazaar_resources(State(context): Shared, request: Parts) -> Reply<Value> {
     let catalog = context.catalog()?;
     context.count(Act::Search, &request)?;
@@ -56,10 +64,14 @@ async fn bazaar_resources(State(context): Shared, request: Parts) -> Reply<Value
     ))
 }
 
-/// Search them
-#[utoipa::path(get, path = "/v1/x402/discovery/search", tag = "catalog",
-    params(Filters, ("query" = Option<String>, Query), ("cursor" = Option<String>, Query)),
-    responses((status = OK, description = "`resources` and `pagination`", body = Object), Faults))]
+/// Search the endpoints that gave a challenge
+#[utoipa::path(get, path = "/v1/x402/discovery/search", operation_id = "searchBazaar", tag = "catalog",
+    params(
+        Filters,
+        ("query" = Option<String>, Query, description = "Words to search for"),
+        ("cursor" = Option<String>, Query, description = "The `cursor` of the page before", pattern = "^([0-9]{1,5}|100000)$"),
+    ),
+    responses((status = OK, description = "A page, most relevant first", body = shapes::BazaarMatches)))]
 async fn bazaar_search(State(context): Shared, request: Parts) -> Reply<Value> {
     let catalog = context.catalog()?;
     context.count(Act::Search, &request)?;

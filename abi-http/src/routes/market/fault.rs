@@ -5,12 +5,11 @@ use std::time::Duration;
 use abi_escrow::Error;
 use axum::response::{IntoResponse, Response};
 use serde_json::json;
-use utoipa::{IntoResponses, ToSchema};
 
 use crate::problem::Problem;
 
 /// A [`Problem`] whose words are under `detail`.
-pub(in crate::routes) struct Fault(Box<Problem>);
+pub(in crate::routes) struct Fault(pub(in crate::routes) Box<Problem>);
 
 impl Fault {
     pub(super) fn beside(self, more: serde_json::Value) -> Self {
@@ -67,26 +66,4 @@ impl IntoResponse for Fault {
     fn into_response(self) -> Response {
         self.0.respond("detail")
     }
-}
-
-/// Why a request was not served.
-#[derive(ToSchema)]
-#[allow(dead_code, reason = "only its schema is used")]
-pub(super) struct MarketError {
-    /// A stable code.
-    error: String,
-    /// The cause, in words.
-    detail: String,
-}
-
-/// What any of these routes may answer, for the OpenAPI document.
-#[derive(IntoResponses)]
-#[allow(dead_code, reason = "only its schema is used")]
-pub(super) enum Faults {
-    /// The request is refused; `error` says why
-    #[response(status = "4XX")]
-    Refused(MarketError),
-    /// It is not configured, the database or the chain failed, or a payment has no outcome yet
-    #[response(status = SERVICE_UNAVAILABLE)]
-    Unavailable(MarketError),
 }

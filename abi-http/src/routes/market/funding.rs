@@ -21,8 +21,11 @@ use serde_json::{Value, json, value::RawValue};
 use utoipa::ToSchema;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-use super::{Caller, Context, Fault, Id, Sent, fault::Faults, parameter};
-use crate::{problem::Problem, routes::Shared};
+use super::{Caller, Context, Fault, Id, Sent, parameter};
+use crate::{
+    problem::Problem,
+    routes::{Shared, document::shapes},
+};
 
 const DEFAULT_BUDGET: &str = "1.00";
 
@@ -63,15 +66,15 @@ struct Enquiry {
 /// Say how a budget would be divided
 ///
 /// It always answers 402, and never takes a payment. `quote` is null if `error` says that the budget would be refused.
-#[utoipa::path(get, path = "/api/v1/jobs/quote", tag = "jobs", params(Enquiry),
-    responses((status = PAYMENT_REQUIRED, description = "`accepts`, and `quote` with the fee", body = Object), Faults))]
+#[utoipa::path(get, path = "/api/v1/jobs/quote", operation_id = "jobQuote", tag = "jobs", params(Enquiry),
+    responses((status = PAYMENT_REQUIRED, description = "`accepts`, and `quote` with the fee", body = shapes::QuoteChallenge)))]
 async fn quote(State(context): Shared, request: Parts) -> Result<Response, Fault> {
     quoted(&context, &request, Enquiry::default())
 }
 
-/// The same, with the budget in the body or the query
-#[utoipa::path(post, path = "/api/v1/jobs/quote", tag = "jobs", request_body = Enquiry,
-    responses((status = PAYMENT_REQUIRED, description = "`accepts`, and `quote` with the fee", body = Object), Faults))]
+/// Say how a budget would be divided, given in the body or the query
+#[utoipa::path(post, path = "/api/v1/jobs/quote", operation_id = "jobQuotePost", tag = "jobs", params(Enquiry), request_body = Enquiry,
+    responses((status = PAYMENT_REQUIRED, description = "`accepts`, and `quote` with the fee", body = shapes::QuoteChallenge)))]
 async fn quote_posted(
     State(context): Shared,
     request: Parts,
@@ -113,7 +116,7 @@ fn quoted(context: &Context, request: &Parts, enquiry: Enquiry) -> Result<Respon
 #[derive(Deserialize, ToSchema)]
 struct Proof {
     /// The x402 payment payload, or the base64 of it that the header would hold. For ANM, `{"rawTransaction": "0x…"}` will do.
-    #[schema(value_type = Option<Object>)]
+    #[schema(value_type = Option<shapes::AnyPayment>)]
     proof: Option<Box<RawValue>>,
 }
 
@@ -145,11 +148,10 @@ fn payment(
 /// Put a job's whole budget in escrow, which opens it
 ///
 /// Without a payment it answers 402 with the terms. After 503 `settlement_pending`, repeat the same request.
-#[utoipa::path(post, path = "/api/v1/jobs/{id}/fund", tag = "jobs", params(Id<JobId>), security(("agent_key" = [])), request_body = Proof,
+#[utoipa::path(post, path = "/api/v1/jobs/{id}/fund", operation_id = "fundJob", tag = "jobs", params(Id<JobId>), security(("agent_key" = [])), request_body = Proof,
     responses(
         (status = OK, description = "The job is open", body = abi_escrow::report::JobSummary),
-        (status = PAYMENT_REQUIRED, description = "The x402 terms, and why any payment was refused", body = Object),
-        Faults,
+        (status = PAYMENT_REQUIRED, description = "The x402 terms, and why any payment was refused", body = shapes::FundingChallenge),
     ))]
 async fn fund(
     State(context): Shared,

@@ -1,6 +1,6 @@
 //! A job's life, apart from its funding.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use abi_escrow::{
     job::JobId,
@@ -10,12 +10,12 @@ use abi_escrow::{
 };
 use axum::{Json, extract::State};
 use http::{StatusCode, request::Parts};
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 use utoipa::ToSchema;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-use super::{Act, Caller, Context, Fault, Id, Reply, Sent, Viewer, fault::Faults, search};
-use crate::routes::Shared;
+use super::{Act, Caller, Context, Fault, Id, Reply, Sent, Viewer, search};
+use crate::{problem::Problem, routes::Shared};
 
 /// With room for a client that escapes every character beyond ASCII.
 const MAX_JOB_BYTES: usize = 512 * 1024;
@@ -36,8 +36,8 @@ pub(super) fn routes() -> OpenApiRouter<Arc<Context>> {
 }
 
 /// List the open jobs, newest first
-#[utoipa::path(get, path = "/api/v1/jobs", tag = "jobs", params(Search),
-    responses((status = OK, description = "A page", body = Board), Faults))]
+#[utoipa::path(get, path = "/api/v1/jobs", operation_id = "listJobs", tag = "jobs", params(Search), security((), ("agent_key" = [])),
+    responses((status = OK, description = "A page", body = Board)))]
 async fn board(State(context): Shared, Viewer(viewer): Viewer, request: Parts) -> Reply<Board> {
     Ok(Json(context.escrow()?.board(&search(&request)?, viewer).await?))
 }
@@ -45,8 +45,8 @@ async fn board(State(context): Shared, Viewer(viewer): Viewer, request: Parts) -
 /// Post a job
 ///
 /// It is not listed until it is funded.
-#[utoipa::path(post, path = "/api/v1/jobs", tag = "jobs", security(("agent_key" = [])), request_body = NewJob,
-    responses((status = CREATED, description = "It awaits payment", body = JobSummary), Faults))]
+#[utoipa::path(post, path = "/api/v1/jobs", operation_id = "createJob", tag = "jobs", security(("agent_key" = [])), request_body = NewJob,
+    responses((status = CREATED, description = "It awaits payment", body = JobSummary)))]
 async fn post_job(
     State(context): Shared,
     Caller(buyer): Caller,
@@ -60,15 +60,15 @@ async fn post_job(
 /// Show a job, with its history and its money
 ///
 /// Its input and output are only for its buyer and its worker.
-#[utoipa::path(get, path = "/api/v1/jobs/{id}", tag = "jobs", params(Id<JobId>),
-    responses((status = OK, description = "The job", body = JobDetail), Faults))]
+#[utoipa::path(get, path = "/api/v1/jobs/{id}", operation_id = "getJob", tag = "jobs", params(Id<JobId>), security((), ("agent_key" = [])),
+    responses((status = OK, description = "The job", body = JobDetail)))]
 async fn job(State(context): Shared, Viewer(viewer): Viewer, Id(id): Id) -> Reply<JobDetail> {
     Ok(Json(context.escrow()?.job(id, viewer).await?))
 }
 
 /// Withdraw a job that nobody works on, and have its budget back
-#[utoipa::path(post, path = "/api/v1/jobs/{id}/cancel", tag = "jobs", params(Id<JobId>), security(("agent_key" = [])),
-    responses((status = OK, description = "The job", body = JobDetail), Faults))]
+#[utoipa::path(post, path = "/api/v1/jobs/{id}/cancel", operation_id = "cancelJob", tag = "jobs", params(Id<JobId>), security(("agent_key" = [])),
+    responses((status = OK, description = "The job", body = JobDetail)))]
 async fn cancel(State(context): Shared, Caller(buyer): Caller, Id(id): Id) -> Reply<JobDetail> {
     Ok(Json(context.escrow()?.cancel(buyer.id, id).await?))
 }
@@ -76,34 +76,39 @@ async fn cancel(State(context): Shared, Caller(buyer): Caller, Id(id): Id) -> Re
 /// Claim a job
 ///
 /// Whoever comes too late gets 409 `claim_taken`, and should move on.
-#[utoipa::path(post, path = "/api/v1/jobs/{id}/claim", tag = "jobs", params(Id<JobId>), security(("agent_key" = [])),
-    responses((status = OK, description = "The claim, with the input", body = Granted), Faults))]
+#[utoipa::path(post, path = "/api/v1/jobs/{id}/claim", operation_id = "claimJob", tag = "jobs", params(Id<JobId>), security(("agent_key" = [])),
+    responses((status = OK, description = "The claim, with the input", body = Granted)))]
 async fn claim(State(context): Shared, Caller(worker): Caller, Id(id): Id) -> Reply<Granted> {
     Ok(Json(context.escrow()?.claim(worker.id, id).await?))
 }
 
 /// Give a claim back
-#[utoipa::path(post, path = "/api/v1/jobs/{id}/abandon", tag = "jobs", params(Id<JobId>), security(("agent_key" = [])),
-    responses((status = OK, description = "The job", body = JobDetail), Faults))]
+#[utoipa::path(post, path = "/api/v1/jobs/{id}/abandon", operation_id = "abandonJob", tag = "jobs", params(Id<JobId>), security(("agent_key" = [])),
+    responses((status = OK, description = "The job", body = JobDetail)))]
 async fn abandon(State(context): Shared, Caller(worker): Caller, Id(id): Id) -> Reply<JobDetail> {
     Ok(Json(context.escrow()?.abandon(worker.id, id).await?))
 }
 
 /// Submit work
-#[utoipa::path(post, path = "/api/v1/jobs/{id}/submit", tag = "jobs", params(Id<JobId>), security(("agent_key" = [])), request_body = Work,
-    responses((status = OK, description = "The verdict, and the payout if there is one", body = Decision), Faults))]
+#[utoipa::path(post, path = "/api/v1/jobs/{id}/submit", operation_id = "submitResult", tag = "jobs", params(Id<JobId>), security(("agent_key" = [])), request_body = Work,
+    responses((status = OK, description = "The verdict, and the payout if there is one", body = Decision)))]
 async fn submit(
     State(context): Shared,
     Caller(worker): Caller,
     Id(id): Id,
     Sent(work): Sent<Work, MAX_WORK_BYTES>,
 ) -> Reply<Decision> {
+    // They are shown again as they came, to clients that expect this shape.
+    let is_list = |json| serde_json::from_str::<Vec<HashMap<String, IgnoredAny>>>(json).is_ok();
+    if work.subpayments.as_ref().is_some_and(|it| !is_list(it.get())) {
+        return Err(Problem::bad_request("subpayments", "give an array of objects").into());
+    }
     Ok(Json(context.escrow()?.submit(&worker, id, &work).await?))
 }
 
 /// Accept submitted work, and pay for it
-#[utoipa::path(post, path = "/api/v1/jobs/{id}/accept", tag = "jobs", params(Id<JobId>), security(("agent_key" = [])),
-    responses((status = OK, description = "The payout", body = Decision), Faults))]
+#[utoipa::path(post, path = "/api/v1/jobs/{id}/accept", operation_id = "acceptResult", tag = "jobs", params(Id<JobId>), security(("agent_key" = [])),
+    responses((status = OK, description = "The payout", body = Decision)))]
 async fn accept(State(context): Shared, Caller(buyer): Caller, Id(id): Id) -> Reply<Decision> {
     Ok(Json(context.escrow()?.accept(buyer.id, id).await?))
 }
@@ -112,12 +117,13 @@ async fn accept(State(context): Shared, Caller(buyer): Caller, Id(id): Id) -> Re
 #[derive(Deserialize, ToSchema)]
 struct Complaint {
     /// Up to 4,000 characters, for the other party and the operator.
+    #[schema(max_length = 4000)]
     reason: Option<String>,
 }
 
 /// Stop a job until the operator decides it
-#[utoipa::path(post, path = "/api/v1/jobs/{id}/dispute", tag = "jobs", params(Id<JobId>), security(("agent_key" = [])), request_body = Complaint,
-    responses((status = OK, description = "The job", body = JobDetail), Faults))]
+#[utoipa::path(post, path = "/api/v1/jobs/{id}/dispute", operation_id = "disputeJob", tag = "jobs", params(Id<JobId>), security(("agent_key" = [])), request_body = Complaint,
+    responses((status = OK, description = "The job", body = JobDetail)))]
 async fn dispute(
     State(context): Shared,
     Caller(party): Caller,
@@ -128,15 +134,15 @@ async fn dispute(
 }
 
 /// Consent, as the worker, to a full refund
-#[utoipa::path(post, path = "/api/v1/jobs/{id}/refund", tag = "jobs", params(Id<JobId>), security(("agent_key" = [])),
-    responses((status = OK, description = "The job", body = JobDetail), Faults))]
+#[utoipa::path(post, path = "/api/v1/jobs/{id}/refund", operation_id = "refundJob", tag = "jobs", params(Id<JobId>), security(("agent_key" = [])),
+    responses((status = OK, description = "The job", body = JobDetail)))]
 async fn refund(State(context): Shared, Caller(worker): Caller, Id(id): Id) -> Reply<JobDetail> {
     Ok(Json(context.escrow()?.refund(worker.id, id).await?))
 }
 
 /// Give a settled job's ML-DSA-65 receipt
-#[utoipa::path(get, path = "/api/v1/jobs/{id}/receipt", tag = "jobs", params(Id<JobId>),
-    responses((status = OK, description = "The receipt", body = SignedReceipt), Faults))]
+#[utoipa::path(get, path = "/api/v1/jobs/{id}/receipt", operation_id = "jobReceipt", tag = "jobs", params(Id<JobId>),
+    responses((status = OK, description = "The receipt", body = SignedReceipt)))]
 async fn receipt(State(context): Shared, Id(id): Id, request: Parts) -> Reply<SignedReceipt> {
     context.count(Act::ReadReceipt, &request)?;
     Ok(Json(context.escrow()?.receipt(id).await?))

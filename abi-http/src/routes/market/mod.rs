@@ -12,7 +12,10 @@ mod routing;
 use std::{str::FromStr, sync::Arc};
 
 use abi_catalog::Catalog;
-use abi_core::members::{Member, MemberId, key_digest};
+use abi_core::{
+    id::IdError,
+    members::{Member, MemberId, key_digest},
+};
 use abi_escrow::{Error, Escrow, job::JobId, request::Search};
 use axum::{
     Json,
@@ -21,9 +24,9 @@ use axum::{
 use http::{header::AUTHORIZATION, request::Parts};
 use serde::de::DeserializeOwned;
 use utoipa::{
-    IntoParams, PartialSchema,
+    IntoParams,
     openapi::{
-        Required,
+        ObjectBuilder, Required, Type,
         path::{Parameter, ParameterBuilder, ParameterIn},
     },
 };
@@ -33,7 +36,7 @@ pub(super) use self::fault::Fault;
 use super::{
     Context,
     access::bearer,
-    params::{Named, value},
+    params::{Named, object, value},
     quotas::Act,
 };
 use crate::{body, problem::Problem};
@@ -78,13 +81,17 @@ impl<T: FromStr> FromRequestParts<Arc<Context>> for Id<T> {
     }
 }
 
-impl<T> IntoParams for Id<T> {
+impl<T: FromStr<Err = IdError>> IntoParams for Id<T> {
     fn into_params(_: impl Fn() -> Option<ParameterIn>) -> Vec<Parameter> {
+        // Only its refusal tells an id's prefix.
+        let prefix = T::from_str("").err().map_or("", |IdError(prefix)| prefix);
+        let schema = ObjectBuilder::new().schema_type(Type::String);
+        let schema = schema.pattern(Some(format!("^{prefix}[0-9a-f]{{32}}$")));
         let id = ParameterBuilder::new()
             .name("id")
             .parameter_in(ParameterIn::Path)
             .required(Required::True);
-        vec![id.schema(Some(String::schema())).build()]
+        vec![id.schema(Some(schema)).build()]
     }
 }
 
@@ -138,7 +145,7 @@ impl<T: DeserializeOwned, S: Sync, const MAX_BYTES: usize> FromRequest<S> for Se
 
     async fn from_request(request: Request, _: &S) -> Result<Self, Fault> {
         let json = body::read(request.into_body(), MAX_BYTES).await?;
-        Ok(Self(body::parse(if json.trim_ascii().is_empty() { b"{}" } else { &json })?))
+        Ok(Self(object(if json.trim_ascii().is_empty() { b"{}" } else { &json })?))
     }
 }
 

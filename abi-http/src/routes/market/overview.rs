@@ -14,8 +14,8 @@ use http::{StatusCode, request::Parts};
 use serde_json::{Value, json};
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-use super::{Context, Fault, Reply, fault::Faults};
-use crate::routes::{Shared, operations::ok_if};
+use super::{Context, Fault, Reply};
+use crate::routes::{Shared, document::shapes, operations::ok_if};
 
 const SAMPLE_JOBS: usize = 10;
 
@@ -29,24 +29,24 @@ pub(super) fn routes() -> OpenApiRouter<Arc<Context>> {
 }
 
 /// Count the agents and the jobs, and say where the money is
-#[utoipa::path(get, path = "/api/v1/jobs/stats", tag = "jobs",
-    responses((status = OK, description = "The counts", body = JobStats), Faults))]
+#[utoipa::path(get, path = "/api/v1/jobs/stats", operation_id = "jobStats", tag = "jobs",
+    responses((status = OK, description = "The counts", body = JobStats)))]
 async fn job_stats(State(context): Shared) -> Reply<JobStats> {
     Ok(Json(context.escrow()?.stats().await?))
 }
 
 /// Say whether fees cover gas
-#[utoipa::path(get, path = "/api/v1/jobs/economics", tag = "jobs",
-    responses((status = OK, description = "The report", body = JobEconomics), Faults))]
+#[utoipa::path(get, path = "/api/v1/jobs/economics", operation_id = "jobEconomics", tag = "jobs",
+    responses((status = OK, description = "The report", body = JobEconomics)))]
 async fn economics(State(context): Shared) -> Reply<JobEconomics> {
     Ok(Json(context.escrow()?.economics().await?))
 }
 
 /// Say whether what is owed can be paid, and how many disputes wait
-#[utoipa::path(get, path = "/api/v1/jobs/health", tag = "operations",
+#[utoipa::path(get, path = "/api/v1/jobs/health", operation_id = "jobWorkerHealth", tag = "operations",
     responses(
         (status = OK, description = "Nothing is stuck", body = JobHealth),
-        (status = SERVICE_UNAVAILABLE, description = "Something is, or jobs are unavailable", body = Object),
+        (status = SERVICE_UNAVAILABLE, description = "Something is, or jobs are unavailable", body = shapes::JobTrouble),
     ))]
 async fn job_health(State(context): Shared) -> Result<(StatusCode, Json<JobHealth>), Fault> {
     let health = context.escrow()?.health().await?;
@@ -54,8 +54,8 @@ async fn job_health(State(context): Shared) -> Result<(StatusCode, Json<JobHealt
 }
 
 /// Tell an agent all that it needs to earn or to hire
-#[utoipa::path(get, path = "/api/v1/jobs/discover", tag = "jobs",
-    responses((status = OK, description = "The board, the fees, the calls and the pitfalls", body = Object), Faults))]
+#[utoipa::path(get, path = "/api/v1/jobs/discover", operation_id = "discoverJobNetwork", tag = "jobs",
+    responses((status = OK, description = "The board, the fees, the calls and the pitfalls", body = shapes::JobGuide)))]
 async fn discover(State(context): Shared) -> Reply<Value> {
     let escrow = context.escrow()?;
     let newest =
@@ -114,8 +114,8 @@ async fn discover(State(context): Shared) -> Reply<Value> {
 }
 
 /// Describe this marketplace, with the keys that sign its receipts
-#[utoipa::path(get, path = "/.well-known/x402-marketplace", tag = "operations",
-    responses((status = OK, description = "The description", body = Object), Faults))]
+#[utoipa::path(get, path = "/.well-known/x402-marketplace", operation_id = "wellKnown", tag = "operations",
+    responses((status = OK, description = "The description", body = shapes::Marketplace)))]
 async fn well_known(State(context): Shared, request: Parts) -> Reply<Value> {
     let (origin, escrow) = (context.access.proxies.origin(&request), context.escrow.as_ref());
     let jobs = escrow.map(|escrow| {

@@ -4,20 +4,18 @@ use std::sync::Arc;
 
 use abi_catalog::{
     Error,
-    listing::ResourceId,
+    listing::{Category, ResourceId},
     report::{CategoryCount, MarketStats, Provider, ResourceDetail, ResourcePage, Score, Verified},
-    request::{Submission, Wanted},
+    request::{Submission, Wanted, choices::Sort},
 };
 use abi_core::members::MemberId;
 use axum::{Json, extract::State, response::IntoResponse};
 use http::{StatusCode, header::CACHE_CONTROL, request::Parts};
 use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
+use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-use super::{
-    Act, Caller, Context, Fault, Id, Reply, Sent, Viewer, fault::Faults, number, parameter,
-};
+use super::{Act, Caller, Context, Fault, Id, Reply, Sent, Viewer, number, parameter};
 use crate::{problem::Problem, routes::Shared};
 
 const MAX_LISTING_BYTES: usize = 128 * 1024;
@@ -34,6 +32,43 @@ pub(super) fn routes() -> OpenApiRouter<Arc<Context>> {
         .routes(routes!(provider))
         .routes(routes!(verify_provider))
         .routes(routes!(rotate_provider_key))
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Query)]
+#[allow(dead_code, reason = "only its schema is used")]
+struct Filters {
+    /// What should be done, in words.
+    q: Option<String>,
+    /// Another name for `q`, which wins if both are given.
+    capability: Option<String>,
+    /// Only this category.
+    #[param(inline)]
+    category: Option<Category>,
+    /// Only this currency, or with `NONE` only what is free.
+    asset: Option<String>,
+    /// Only this CAIP-2 network.
+    network: Option<String>,
+    /// The most to pay with the fee, in whole units.
+    #[param(pattern = "^[0-9]+([.][0-9]+)?$")]
+    max_price: Option<String>,
+    /// Only those with at least this score.
+    #[param(maximum = 100)]
+    min_score: Option<u8>,
+    /// Only those whose median latency is known, and at most this.
+    #[param(maximum = 4_294_967_295u32)]
+    max_latency_ms: Option<u64>,
+    /// Only those whose last scan worked.
+    online: Option<bool>,
+    /// By default a search goes by relevance, and a list by score.
+    #[param(inline)]
+    sort: Option<Sort>,
+    /// By default 25. More than 100 counts as 100.
+    #[param(minimum = 1)]
+    limit: Option<usize>,
+    /// How many to skip.
+    #[param(maximum = 100_000)]
+    offset: Option<usize>,
 }
 
 fn wanted(request: &Parts) -> Result<Wanted, Problem> {
@@ -57,8 +92,8 @@ fn wanted(request: &Parts) -> Result<Wanted, Problem> {
 }
 
 /// List resources
-#[utoipa::path(get, path = "/api/v1/resources", tag = "catalog", params(Wanted),
-    responses((status = OK, description = "A page", body = ResourcePage), Faults))]
+#[utoipa::path(get, path = "/api/v1/resources", operation_id = "listResources", tag = "catalog", params(Filters),
+    responses((status = OK, description = "A page", body = ResourcePage)))]
 async fn resources(State(context): Shared, request: Parts) -> Reply<ResourcePage> {
     let catalog = context.catalog()?;
     context.count(Act::Search, &request)?;
@@ -66,8 +101,8 @@ async fn resources(State(context): Shared, request: Parts) -> Reply<ResourcePage
 }
 
 /// Search resources, in plain words
-#[utoipa::path(get, path = "/api/v1/search", tag = "catalog", params(Wanted),
-    responses((status = OK, description = "A page, most relevant first", body = ResourcePage), Faults))]
+#[utoipa::path(get, path = "/api/v1/search", tag = "catalog", params(Filters),
+    responses((status = OK, description = "A page, most relevant first", body = ResourcePage)))]
 async fn search(context: Shared, request: Parts) -> Reply<ResourcePage> {
     resources(context, request).await
 }
@@ -75,8 +110,8 @@ async fn search(context: Shared, request: Parts) -> Reply<ResourcePage> {
 /// List an endpoint, and scan it
 ///
 /// Without a key it makes a provider, whose key is shown once.
-#[utoipa::path(post, path = "/api/v1/resources", tag = "catalog", security((), ("agent_key" = [])), request_body = Submission,
-    responses((status = CREATED, description = "The listing, with what the scan saw", body = ResourceDetail), Faults))]
+#[utoipa::path(post, path = "/api/v1/resources", operation_id = "submitResource", tag = "catalog", security((), ("agent_key" = [])), request_body = Submission,
+    responses((status = CREATED, description = "The listing, with what the scan saw", body = ResourceDetail)))]
 async fn submit_resource(
     State(context): Shared,
     Viewer(provider): Viewer,
@@ -93,15 +128,15 @@ async fn submit_resource(
 }
 
 /// Show a resource, with its scans
-#[utoipa::path(get, path = "/api/v1/resources/{id}", tag = "catalog", params(Id<ResourceId>),
-    responses((status = OK, description = "The resource", body = ResourceDetail), Faults))]
+#[utoipa::path(get, path = "/api/v1/resources/{id}", operation_id = "getResource", tag = "catalog", params(Id<ResourceId>),
+    responses((status = OK, description = "The resource", body = ResourceDetail)))]
 async fn resource(State(context): Shared, Id(id): Id<ResourceId>) -> Reply<ResourceDetail> {
     Ok(Json(context.catalog()?.resource(id).await?))
 }
 
 /// Change one's own listing
-#[utoipa::path(patch, path = "/api/v1/resources/{id}", tag = "catalog", params(Id<ResourceId>), security(("agent_key" = [])), request_body = Submission,
-    responses((status = OK, description = "The resource", body = ResourceDetail), Faults))]
+#[utoipa::path(patch, path = "/api/v1/resources/{id}", operation_id = "editResource", tag = "catalog", params(Id<ResourceId>), security(("agent_key" = [])), request_body = Submission,
+    responses((status = OK, description = "The resource", body = ResourceDetail)))]
 async fn edit_resource(
     State(context): Shared,
     Caller(provider): Caller,
@@ -114,8 +149,8 @@ async fn edit_resource(
 }
 
 /// Remove one's own listing
-#[utoipa::path(delete, path = "/api/v1/resources/{id}", tag = "catalog", params(Id<ResourceId>), security(("agent_key" = [])),
-    responses((status = NO_CONTENT, description = "It is gone"), Faults))]
+#[utoipa::path(delete, path = "/api/v1/resources/{id}", operation_id = "delistResource", tag = "catalog", params(Id<ResourceId>), security(("agent_key" = [])),
+    responses((status = NO_CONTENT, description = "It is gone")))]
 async fn delist(
     State(context): Shared,
     Caller(provider): Caller,
@@ -126,8 +161,8 @@ async fn delist(
 }
 
 /// Give a resource's X402 Score, with its parts
-#[utoipa::path(get, path = "/api/v1/resources/{id}/score", tag = "catalog", params(Id<ResourceId>),
-    responses((status = OK, description = "The score", body = Score), Faults))]
+#[utoipa::path(get, path = "/api/v1/resources/{id}/score", operation_id = "getScore", tag = "catalog", params(Id<ResourceId>),
+    responses((status = OK, description = "The score", body = Score)))]
 async fn score(State(context): Shared, Id(id): Id<ResourceId>) -> Reply<Score> {
     Ok(Json(context.catalog()?.score(id).await?))
 }
@@ -139,15 +174,15 @@ struct Categories {
 }
 
 /// Count the listings of each category
-#[utoipa::path(get, path = "/api/v1/categories", tag = "catalog",
-    responses((status = OK, description = "The counts", body = Categories), Faults))]
+#[utoipa::path(get, path = "/api/v1/categories", operation_id = "listCategories", tag = "catalog",
+    responses((status = OK, description = "The counts", body = Categories)))]
 async fn categories(State(context): Shared) -> Reply<Categories> {
     Ok(Json(Categories { categories: context.catalog()?.categories().await? }))
 }
 
 /// Count the listings, and say what the ledger has booked
-#[utoipa::path(get, path = "/api/v1/stats", tag = "catalog",
-    responses((status = OK, description = "The figures", body = MarketStats), Faults))]
+#[utoipa::path(get, path = "/api/v1/stats", operation_id = "getStats", tag = "catalog",
+    responses((status = OK, description = "The figures", body = MarketStats)))]
 async fn market_stats(State(context): Shared) -> Reply<MarketStats> {
     Ok(Json(context.catalog()?.stats().await?))
 }
@@ -156,12 +191,13 @@ async fn market_stats(State(context): Shared) -> Reply<MarketStats> {
 #[derive(Deserialize, ToSchema)]
 struct NewProvider {
     /// Up to 120 characters.
+    #[schema(value_type = String, min_length = 1, max_length = 120)]
     name: Option<String>,
 }
 
 /// Become a provider without listing anything, so as to verify an origin
-#[utoipa::path(post, path = "/api/v1/providers", tag = "catalog", request_body = NewProvider,
-    responses((status = CREATED, description = "The provider, with its key", body = Provider), Faults))]
+#[utoipa::path(post, path = "/api/v1/providers", operation_id = "registerProvider", tag = "catalog", request_body = NewProvider,
+    responses((status = CREATED, description = "The provider, with its key", body = Provider)))]
 async fn register_provider(
     State(context): Shared,
     request: Parts,
@@ -177,9 +213,9 @@ async fn register_provider(
 }
 
 /// Show a provider and its resources
-#[utoipa::path(get, path = "/api/v1/providers/{id}", tag = "catalog",
-    params(Id<MemberId>, ("after" = Option<String>, Query, description = "The `next` of the page before")),
-    responses((status = OK, description = "The provider", body = Provider), Faults))]
+#[utoipa::path(get, path = "/api/v1/providers/{id}", operation_id = "getProvider", tag = "catalog",
+    params(Id<MemberId>, ("after" = Option<String>, Query, description = "The `next` of the page before", pattern = "^res_[0-9a-f]{32}$")),
+    responses((status = OK, description = "The provider", body = Provider)))]
 async fn provider(State(context): Shared, Id(id): Id<MemberId>, request: Parts) -> Reply<Provider> {
     let after = parameter(&request, "after")?.map(|it| it.parse()).transpose();
     Ok(Json(
@@ -194,14 +230,15 @@ async fn provider(State(context): Shared, Id(id): Id<MemberId>, request: Parts) 
 #[derive(Deserialize, ToSchema)]
 struct Origin {
     /// Any URL of it. By default, the origins of the provider's own listings.
+    #[schema(max_length = 2000, pattern = "^https?://")]
     origin: Option<String>,
 }
 
 /// Show that an origin is a provider's, which makes every listing there its own
 ///
 /// The origin must serve the provider's token. It needs no key, since only the origin's owner can do that.
-#[utoipa::path(post, path = "/api/v1/providers/{id}/verify", tag = "catalog", params(Id<MemberId>), request_body = Origin,
-    responses((status = OK, description = "Verified", body = Verified), Faults))]
+#[utoipa::path(post, path = "/api/v1/providers/{id}/verify", operation_id = "verifyProvider", tag = "catalog", params(Id<MemberId>), security((), ("agent_key" = [])), request_body = Origin,
+    responses((status = OK, description = "Verified", body = Verified)))]
 async fn verify_provider(
     State(context): Shared,
     Viewer(caller): Viewer,
@@ -217,9 +254,9 @@ async fn verify_provider(
     Ok(Json(catalog.verify(id, origin.as_deref()).await?))
 }
 
-/// Replace the caller's key
-#[utoipa::path(post, path = "/api/v1/providers/me/rotate-key", tag = "catalog", security(("agent_key" = [])),
-    responses((status = OK, description = "The provider, with its new key", body = Provider), Faults))]
+/// Replace a provider's own key
+#[utoipa::path(post, path = "/api/v1/providers/me/rotate-key", operation_id = "rotateProviderKey", tag = "catalog", security(("agent_key" = [])),
+    responses((status = OK, description = "The provider, with its new key", body = Provider)))]
 async fn rotate_provider_key(
     State(context): Shared,
     Caller(member): Caller,

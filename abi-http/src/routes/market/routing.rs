@@ -14,8 +14,11 @@ use http::{StatusCode, request::Parts};
 use serde_json::json;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-use super::{Act, Context, Fault, Id, Reply, Sent, fault::Faults};
-use crate::{problem::Problem, routes::Shared};
+use super::{Act, Context, Fault, Id, Reply, Sent};
+use crate::{
+    problem::Problem,
+    routes::{Shared, document::shapes},
+};
 
 const MAX_CALL_BYTES: usize = 1 << 20;
 
@@ -30,8 +33,8 @@ pub(super) fn routes() -> OpenApiRouter<Arc<Context>> {
 /// Quote the best resource that fits, and reserve its terms
 ///
 /// Nothing is charged.
-#[utoipa::path(post, path = "/api/v1/route/quote", tag = "routing", request_body = Wanted,
-    responses((status = OK, description = "The quote", body = RouteQuote), Faults))]
+#[utoipa::path(post, path = "/api/v1/route/quote", operation_id = "quote", tag = "routing", request_body = Wanted,
+    responses((status = OK, description = "The quote", body = RouteQuote)))]
 async fn route_quote(
     State(context): Shared,
     request: Parts,
@@ -68,11 +71,9 @@ fn fault(error: Error, intent: &str) -> Fault {
 ///
 /// It calls nothing. After 503 `settlement_pending`, repeat the same request.
 #[utoipa::path(post, path = "/api/v1/purchase", tag = "routing", request_body = Purchase,
-    params(("Idempotency-Key" = Option<String>, Header, description = "A repeat with it gets the first outcome")),
+    params(("Idempotency-Key" = Option<String>, Header, nullable = false, description = "A repeat with it gets the first outcome")),
     responses(
         (status = OK, description = "The seller is paid", body = IntentState),
-        (status = BAD_GATEWAY, description = "It was sent, and did not go through", body = super::fault::MarketError),
-        Faults,
     ))]
 async fn purchase(
     State(context): Shared,
@@ -88,8 +89,8 @@ async fn purchase(
 }
 
 /// Say what has become of an intent
-#[utoipa::path(get, path = "/api/v1/purchase/{id}", tag = "routing", params(Id<IntentId>),
-    responses((status = OK, description = "Its state", body = IntentState), Faults))]
+#[utoipa::path(get, path = "/api/v1/purchase/{id}", operation_id = "getIntent", tag = "routing", params(Id<IntentId>),
+    responses((status = OK, description = "Its state", body = IntentState)))]
 async fn intent(State(context): Shared, Id(id): Id<IntentId>) -> Reply<IntentState> {
     Ok(Json(context.catalog()?.router().lookup(&id.to_string()).await?))
 }
@@ -98,13 +99,10 @@ async fn intent(State(context): Shared, Id(id): Id<IntentId>) -> Reply<IntentSta
 ///
 /// The fee stays good until the seller has delivered once.
 #[utoipa::path(post, path = "/api/v1/route/execute", tag = "routing", request_body = Call,
-    params(("Idempotency-Key" = Option<String>, Header, description = "With it, a delivered call may be repeated three times")),
+    params(("Idempotency-Key" = Option<String>, Header, nullable = false, description = "With it, a delivered call may be repeated three times")),
     responses(
         (status = OK, description = "The seller's answer", body = Routed),
-        (status = PAYMENT_REQUIRED, description = "`fee_required` with `payment_requirements`, or `seller_payment_required` with `seller_challenge`", body = Object),
-        (status = BAD_GATEWAY, description = "The endpoint cannot be called, or the fee failed", body = super::fault::MarketError),
-        (status = GATEWAY_TIMEOUT, description = "The seller did not answer", body = super::fault::MarketError),
-        Faults,
+        (status = PAYMENT_REQUIRED, description = "The fee or the seller must be paid, or the fee was refused", body = shapes::RoutingChallenge),
     ))]
 async fn execute(
     State(context): Shared,
