@@ -93,7 +93,7 @@ pub struct Work {
     #[cfg_attr(feature = "openapi", schema(pattern = "^clm_[0-9a-f]{32}$"))]
     pub claim_id: String,
     /// Up to 1 MiB of JSON.
-    #[cfg_attr(feature = "openapi", schema(value_type = Value))]
+    #[cfg_attr(feature = "openapi", schema(schema_with = choices::output))]
     pub output: Box<RawValue>,
     /// What the worker paid others, in up to 16 KiB. It is kept as it is.
     #[cfg_attr(feature = "openapi", schema(value_type = Option<Vec<Object>>))]
@@ -168,11 +168,20 @@ pub struct Search {
     pub offset: Option<usize>,
 }
 
-/// What some of those strings may be, for the OpenAPI document.
+/// What some of those fields may be, for the OpenAPI document.
 #[cfg(feature = "openapi")]
 #[allow(dead_code, reason = "only their schemas are used")]
 mod choices {
-    use utoipa::ToSchema;
+    use utoipa::{
+        ToSchema,
+        openapi::{Object, Type, schema::SchemaType},
+    };
+
+    pub(super) fn output() -> Object {
+        let types = [Type::Object, Type::Array, Type::String, Type::Number, Type::Boolean];
+        let any = Object::builder().schema_type(SchemaType::from_iter(types));
+        any.description(Some("Up to 1 MiB of JSON, other than null.")).build()
+    }
 
     #[derive(ToSchema)]
     #[schema(rename_all = "lowercase")]
@@ -194,7 +203,7 @@ mod choices {
 
     /// A dotted name, such as `web.summarize`.
     #[derive(ToSchema)]
-    #[schema(pattern = "^[A-Za-z0-9_-]+([.][A-Za-z0-9_-]+)*$")]
+    #[schema(max_length = 100, pattern = "^[A-Za-z0-9_-]+([.][A-Za-z0-9_-]+)*$")]
     pub(super) struct CapabilityName(String);
 }
 

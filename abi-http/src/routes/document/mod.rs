@@ -24,8 +24,9 @@ An error is `{error, message}`, but for the bazaar's two routes.
 
 Branch on `error`, which is stable. The examples of each error status list its codes.
 
-Send what the schemas say. The server is more lenient: it ignores unknown fields, spaces around a \
-value and the letter case of ids and keywords, and takes a blank optional value as absent.";
+Send what the schemas say. The server is more lenient: it ignores spaces around a value, the \
+letter case of ids and keywords, and unknown fields outside a job's `verification`. A blank query \
+parameter or optional URL counts as absent.";
 
 const TAGS: [(&str, &str); 9] = [
     ("facilitator", "Verify and settle x402 payments."),
@@ -39,6 +40,8 @@ const TAGS: [(&str, &str); 9] = [
     ("operations", "What probes, monitors and client generators read."),
 ];
 
+const BODY_OPTIONAL: &str =
+    "callAgent disputeJob editResource fundJob jobQuotePost quote updateProfile verifyProvider";
 const PAID: &[&str] = &["callAgent", "fundJob"];
 const CHALLENGING: &[&str] = &["callAgent", "fundJob", "jobQuote", "jobQuotePost"];
 
@@ -72,12 +75,30 @@ fn complete(routes: &OpenApi) -> Value {
         for (method, operation) in methods.as_object_mut().into_iter().flatten() {
             let id = operation["operationId"].as_str().unwrap_or_default().to_owned();
             errors.add_to(operation, &id, method, path);
+            refine_body(operation, &id);
             add_headers(operation, &id);
             add_examples(operation, &examples[&id]);
         }
     }
     document["components"]["examples"] = errors.examples.into();
     document
+}
+
+/// Says what a body needs, which a type that serves both to make and to edit cannot.
+fn refine_body(operation: &mut Value, id: &str) {
+    let Some(body) = operation.get_mut("requestBody") else { return };
+    let required: &[&str] = match id {
+        "registerAgent" => &["name"],
+        "submitResource" => &["name", "category", "endpoint_url"],
+        _ => &[],
+    };
+    if !required.is_empty() {
+        let strings =
+            Value::from_iter(required.iter().map(|it| (*it, json!({ "type": "string" }))));
+        let schema = &mut body["content"][JSON]["schema"];
+        *schema = json!({ "allOf": [schema.take(), { "type": "object", "required": required, "properties": strings }] });
+    }
+    body["required"] = (!BODY_OPTIONAL.split_whitespace().any(|it| it == id)).into();
 }
 
 fn add_headers(operation: &mut Value, id: &str) {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use abi_escrow::{
     report::{AgentProfile, Capabilities, Capability},
-    request::{Declaration, Profile, Search},
+    request::{Declaration, Profile},
 };
 use axum::{Json, extract::State, response::IntoResponse};
 use http::{StatusCode, header::CACHE_CONTROL, request::Parts};
@@ -65,7 +65,12 @@ async fn rotate_key(
 }
 
 /// List who can do what, and how they have done
-#[utoipa::path(get, path = "/api/v1/capabilities", operation_id = "listCapabilities", tag = "accounts", params(Search),
+#[utoipa::path(get, path = "/api/v1/capabilities", operation_id = "listCapabilities", tag = "accounts",
+    params(
+        ("capability" = Option<String>, Query, description = "Only this capability", max_length = 100, pattern = "^[A-Za-z0-9_-]+([.][A-Za-z0-9_-]+)*$"),
+        ("limit" = Option<usize>, Query, description = "By default 50. More than 200 counts as 200", minimum = 1),
+        ("offset" = Option<usize>, Query, description = "How many to skip", maximum = 100_000),
+    ),
     responses((status = OK, description = "A page", body = Capabilities)))]
 async fn capabilities(State(context): Shared, request: Parts) -> Reply<Capabilities> {
     Ok(Json(context.escrow()?.capabilities(&search(&request)?).await?))
