@@ -18,6 +18,8 @@ UNSAYABLE = {
     "jobs are paid in": "the same",
     "payout_address: ": "an address has a checksum, and some are reserved",
     "the fee would take over half": "the least budget follows the price of gas",
+    "finer than the asset's unit": "the decimal places depend on the currency",
+    "give at most 1000000000": "an amount is a string, which has no maximum in a schema",
     "deadline: ": "it depends on the time",
     "verification: ": "each mode has its own fields",
     "verification.schema: ": "only a part of JSON Schema may be used",
@@ -32,6 +34,7 @@ UNSAYABLE = {
     "it is no x402 payment": "the same",
     "nothing is listed there": "it depends on the catalog",
     "it is required": "a text of only spaces counts as none",
+    "request: write 1 to": "the same",
     "invalid type: floating point": "JSON Schema counts 1.0 as an integer, and the server does not",
     "give a whole number in its range": "a limit has no maximum but that of 64 bits",
 }
@@ -64,10 +67,10 @@ def is_lenience(case: Case, response: Response) -> bool:
     raw, document = case.operation.definition.raw, case.operation.schema.raw_schema
     schemas = {it["name"]: it["schema"] for it in raw.get("parameters", [])}
     # This leaves out the blank ones.
-    query = [it for it in parse_qsl(urlsplit(response.request.url).query) if it[1].strip()]
+    query = [it for it in parse_qsl(urlsplit(str(response.request.url)).query) if it[1].strip()]
     for name, text in [*query, *case.path_parameters.items()]:
         schema, text = schemas.get(name, {}), str(text).strip()
-        value = {"true": True, "false": False}.get(text.lower(), text)
+        value: Json = {"true": True, "false": False}.get(text.lower(), text)
         value = int(text) if text.isdecimal() else value
         if not any(lenient(it, schema, document) for it in (text, value)):
             return False

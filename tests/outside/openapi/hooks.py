@@ -115,7 +115,7 @@ def steer(tour: Tour, case: Case) -> None:
     schemas = {it["name"]: it["schema"] for it in raw.get("parameters", [])}
     if "requestBody" in raw:
         schemas |= strict.properties(strict.parts(strict.body_schema(raw), document))
-    body = case.body if isinstance(case.body, dict) else {}
+    body: Json = case.body if isinstance(case.body, dict) else {}
     # With a limit of a few milliseconds, a 504 would be the right answer.
     if isinstance(body.get("timeout_ms"), int) and 0 < body["timeout_ms"] < 5000:
         return

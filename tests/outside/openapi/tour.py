@@ -207,8 +207,8 @@ class Tour:
             {"mode": "timeout", "accept_after_seconds": 0},
             {"mode": "external", "url": f"{seller.URL}/verifier"},
         ]:
-            job = self.job("submitted", as_buyer=True, verification=verification, input=["any"])
-            self.job_ids.append(job[0])
+            job, _ = self.job("submitted", as_buyer=True, verification=verification, input=["any"])
+            self.job_ids.append(job)
         job, claim = self.job("claimed", as_buyer=False)
         work = {"claim_id": claim, "output": "any JSON"}
         api("submitResult", work | {"subpayments": {}}, key=key, id=job, status=400)
