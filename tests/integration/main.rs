@@ -6,6 +6,7 @@
 #![allow(clippy::unwrap_used, clippy::panic, reason = "helpers fail as tests do")]
 
 mod agents;
+mod animica;
 mod audit;
 mod binary;
 mod catalog;

@@ -140,7 +140,11 @@ impl Chain for AnmChain {
 
     fn authenticate(&self, transfer: &Transfer) -> Result<Signer, Refusal> {
         let transaction = self.decode(transfer)?;
-        transaction.verify(&self.identity)?;
+        let (hash, verified) = (transaction.hash(), &self.observer.verified);
+        if verified.get(&hash).is_none() {
+            transaction.verify(&self.identity)?;
+            verified.insert(hash, ());
+        }
         // A node is slow to say that it does not know an old one, so those wait in the wallets' line.
         let is_old =
             transaction.body.valid_after.saturating_add(KEPT) <= self.observer.known_height();

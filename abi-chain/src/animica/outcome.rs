@@ -38,6 +38,8 @@ pub(super) struct Observer {
     looking_up: Mutex<()>,
     /// What the node itself has said of a transaction in a block.
     outcomes: Notes<(B256, B256), bool>,
+    /// The hashes of transactions whose signatures are good. Every review asks again.
+    pub(super) verified: Notes<B256, ()>,
     archives: Mutex<HashMap<Account, Archive>>,
     clock: Arc<dyn Clock>,
 }
@@ -73,6 +75,7 @@ impl Observer {
             absent: Notes::default(),
             looking_up: Mutex::default(),
             outcomes: Notes::default(),
+            verified: Notes::default(),
             archives: Mutex::default(),
             clock,
         }
@@ -273,6 +276,10 @@ impl Observer {
         };
         if found.is_none() {
             found = self.first_effective(sight.with_memo.iter().collect()).await?;
+            // Until it is deep enough it would pass for nothing, and its memo would be used again.
+            if found.as_ref().is_some_and(|it| it.block.height > self.depths(sight.head).0) {
+                return Err(ChainError::Node("a block that does not count yet has its memo".into()));
+            }
         }
         if found.is_none() && from_height < sight.lowest {
             let (mut archives, payer) = (self.archives.lock().await, transfer.from);

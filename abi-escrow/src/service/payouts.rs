@@ -232,8 +232,14 @@ impl Escrow {
         use Heading::{ChainFees, FeesEarned, Held, Owed, Withdrawn};
         let [earned, withdrawn, spent, held, owed] =
             totals(self.store(), currency, [FeesEarned, Withdrawn, ChainFees, Held, Owed]).await?;
-        let least = [held.amount, owed.amount, currency.chain_fees(owed.count)];
-        let is_earned = earned.amount >= withdrawn.amount.saturating_add(spent.amount);
-        Ok((!is_earned).then(|| least.into_iter().sum()))
+        if earned.amount >= withdrawn.amount.saturating_add(spent.amount) {
+            return Ok(None);
+        }
+        // These are in the balance still, and would pass for the operator's money.
+        let mut leaving = self.store().open_withdrawals().await?;
+        leaving.retain(|it| it.currency == *currency && !it.standing.is_paid());
+        let chain_fees = currency.chain_fees(owed.count + leaving.len() as u64);
+        let least = [held.amount, owed.amount, chain_fees];
+        Ok(Some(least.into_iter().chain(leaving.iter().map(|it| it.amount)).sum()))
     }
 }

@@ -5,8 +5,8 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use abi_catalog::request::Call;
 use abi_chain::animica::AnmSigner;
 use abi_core::{
-    Account, Address, Amount, Asset, B256, Clock, Key, Network, Timestamp, Transport, digest,
-    transport::Exchange,
+    Account, Address, Amount, Asset, B256, Clock, Key, Network, Refusal, Timestamp, Transport,
+    digest, transport::Exchange,
 };
 use abi_x402::wire::{
     ExactPayload, IDEMPOTENCY_KEY, PAYMENT_RESPONSE, SettleResponse, X_PAYMENT_RESPONSE,
@@ -280,6 +280,8 @@ impl Wallet {
             response.status().is_success() || receipt(&response).is_some_and(|it| it.success);
         // Some sellers refuse a payment whose transaction is still on its way.
         slot.take_if(|it| is_spent || is_refusal(&response) && it.expires_at <= self.clock.now());
+        // An escrow takes no such deposit again, and sends it back if it arrives after all.
+        slot.take_if(|it| it.body.is_some() && has_failed(&response));
         Ok(response)
     }
 
@@ -353,6 +355,12 @@ fn slot_in<T>(slots: &Mutex<HashMap<B256, Slot<T>>>, key: B256) -> Slot<T> {
 
 fn is_refusal(response: &Response<Bytes>) -> bool {
     matches!(response.status(), StatusCode::PAYMENT_REQUIRED | StatusCode::CONFLICT)
+}
+
+fn has_failed(response: &Response<Bytes>) -> bool {
+    let Error::Refused { status, code, .. } = Error::refused(response) else { return false };
+    status == StatusCode::PAYMENT_REQUIRED
+        && matches!(code.parse(), Ok(Refusal::Reverted | Refusal::Expired))
 }
 
 fn receipt(response: &Response<Bytes>) -> Option<SettleResponse> {

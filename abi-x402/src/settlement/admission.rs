@@ -188,7 +188,8 @@ impl Desk {
             let others: Vec<_> = {
                 let holds = self.holds.lock();
                 if finding.verdict.is_err()
-                    || holds.available(id, transfer, &finding) >= transfer.amount
+                    || holds.available(id, transfer, &finding)
+                        >= transfer.amount.saturating_add(finding.fee)
                     || holds.beside(transfer).all(|(id, _)| still_held.contains(&id))
                 {
                     break;

@@ -1,8 +1,8 @@
 //! Transfers out of an account that this service holds. They are owed, so none is ever given up for good.
 
-use abi_core::{ProofId, Refusal, Transfer};
+use abi_core::{Commit, ProofId, Refusal, Transfer};
 
-use super::{Settlement, Status, admission::Order, desk::Desk, reissue::next_nonce};
+use super::{Settlement, Status, admission::Order, desk::Desk, reissue::next_nonce, write::Step};
 use crate::{Error, Unavailable};
 
 const FORGOTTEN_ISSUES: usize = 3;
@@ -51,7 +51,9 @@ impl Desk {
             None => self.refuse_if_reissued(order.transfer, since).await.map(|()| None),
             Some(receipt) if receipt.pays(order.transfer) => {
                 let blank = order.unsent(0, self.now(), since);
-                Ok(self.replace(&blank, blank.paid(&receipt), None).await?)
+                let (mut step, paid) = Step::one(&blank, blank.paid(&receipt), None, self.now());
+                step.change.entries.extend(self.own_chain_fee(&receipt));
+                Ok((self.write(step).await? == Commit::Applied).then_some(paid))
             }
             Some(_) => Err(Refusal::NonceUsed.into()),
         }

@@ -90,7 +90,10 @@ impl Desk {
             return Ok(settlement);
         }
         let (mut step, stored) = Step::one(&settlement, next, plan, self.now());
-        step.change.entries.extend(chain_fee.filter(|_| stored.booked && !settlement.booked));
+        let is_mined = |it: &Settlement| it.booked || it.reason == Some(Refusal::Reverted);
+        step.change
+            .entries
+            .extend(chain_fee.filter(|_| is_mined(&stored) && !is_mined(&settlement)));
         match self.write(step).await? {
             Commit::Applied => Ok(stored),
             Commit::Conflict => Ok(self.find(settlement.id).await?.unwrap_or(settlement)),

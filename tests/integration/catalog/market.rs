@@ -15,15 +15,21 @@ use serde_json::{Value, json};
 pub(super) use crate::rig::{catalog::*, *};
 
 /// Half a percent of [`PRICE`].
-pub(super) const FEE: u128 = 50;
-pub(super) const SCAN_SECONDS: u64 = 301;
-pub(super) const STRANGER: Address = Address::repeat_byte(0x66);
+pub(crate) const FEE: u128 = 50;
+pub(crate) const SCAN_SECONDS: u64 = 301;
+pub(crate) const STRANGER: Address = Address::repeat_byte(0x66);
 
 /// Hosts by name. Any other cannot be reached.
 #[derive(Default)]
-pub(super) struct Web {
+pub(crate) struct Web {
     hosts: Mutex<HashMap<String, Router>>,
-    pub(super) requests: Mutex<Vec<Request<Bytes>>>,
+    pub(crate) requests: Mutex<Vec<Request<Bytes>>>,
+}
+
+impl Web {
+    pub(crate) fn host(&self, name: &str, router: Router) {
+        self.hosts.lock().insert(name.into(), router);
+    }
 }
 
 #[async_trait]
@@ -46,9 +52,9 @@ impl Transport for Web {
     }
 }
 
-pub(super) struct Market {
-    pub(super) rig: Rig,
-    pub(super) web: Arc<Web>,
+pub(crate) struct Market {
+    pub(crate) rig: Rig,
+    pub(crate) web: Arc<Web>,
 }
 
 impl Deref for Market {
@@ -60,12 +66,12 @@ impl Deref for Market {
 }
 
 /// Every block is final at once.
-pub(super) fn plan() -> Plan {
+pub(crate) fn plan() -> Plan {
     Plan { evm: |config| config.final_confirmations = Some(NonZeroU64::MIN), ..Plan::usdc() }
 }
 
 /// A submission of that URL at [`PRICE`] for [`SHOP`], with `more` on top.
-pub(super) fn submission(url: &str, more: Value) -> Value {
+pub(crate) fn submission(url: &str, more: Value) -> Value {
     let mut body = json!({
         "name": "Goods", "category": "data", "endpoint_url": url, "price": "0.01", "asset": "USDC",
         "payout_address": SHOP, "provider_name": "Seller",
@@ -75,65 +81,65 @@ pub(super) fn submission(url: &str, more: Value) -> Value {
 }
 
 /// A listing, and its provider's key.
-pub(super) struct Listed {
-    pub(super) id: String,
-    pub(super) provider: String,
-    pub(super) key: String,
-    pub(super) json: Value,
+pub(crate) struct Listed {
+    pub(crate) id: String,
+    pub(crate) provider: String,
+    pub(crate) key: String,
+    pub(crate) json: Value,
 }
 
 impl Call {
-    pub(super) fn by(self, key: &str) -> Self {
+    pub(crate) fn by(self, key: &str) -> Self {
         self.header("authorization", format!("Bearer {key}"))
     }
 }
 
 impl Reply {
-    pub(super) fn refusal(&self) -> (u16, &str) {
+    pub(crate) fn refusal(&self) -> (u16, &str) {
         (self.status, self.outcome())
     }
 }
 
 impl Market {
-    pub(super) async fn new() -> Self {
+    pub(crate) async fn new() -> Self {
         Self::by(plan()).await
     }
 
-    pub(super) async fn by(plan: Plan) -> Self {
+    pub(crate) async fn by(plan: Plan) -> Self {
         let web = Arc::<Web>::default();
         Self { rig: Plan { sellers: Some(web.clone()), ..plan }.start().await, web }
     }
 
-    pub(super) fn host(&self, name: &str, router: Router) {
-        self.web.hosts.lock().insert(name.into(), router);
+    pub(crate) fn host(&self, name: &str, router: Router) {
+        self.web.host(name, router);
     }
 
-    pub(super) fn unplug(&self, name: &str) {
+    pub(crate) fn unplug(&self, name: &str) {
         self.web.hosts.lock().remove(name);
     }
 
     /// A seller who answers every request with its challenge.
-    pub(super) fn stall(&self, amount: u128, pay_to: Address) -> Router {
+    pub(crate) fn stall(&self, amount: u128, pay_to: Address) -> Router {
         let challenge = challenge(&self.devnet, amount, pay_to);
         Router::new().fallback(any(async move || unpaid(&challenge)))
     }
 
-    pub(super) fn read(&self, path: &str) -> Call {
+    pub(crate) fn read(&self, path: &str) -> Call {
         self.get(&format!("/api/v1/{path}"))
     }
 
-    pub(super) fn post(&self, path: &str, body: impl ToString) -> Call {
+    pub(crate) fn post(&self, path: &str, body: impl ToString) -> Call {
         self.read(path).method(Method::POST).body(body)
     }
 
-    pub(super) fn edit(&self, listed: &Listed, changes: Value) -> Call {
+    pub(crate) fn edit(&self, listed: &Listed, changes: Value) -> Call {
         self.read(&format!("resources/{}", listed.id))
             .method(Method::PATCH)
             .body(changes)
             .by(&listed.key)
     }
 
-    pub(super) async fn list(&self, url: &str, more: Value) -> Listed {
+    pub(crate) async fn list(&self, url: &str, more: Value) -> Listed {
         let Reply { status, json, .. } = self.post("resources", submission(url, more)).await;
         assert_eq!(status, 201, "{json}");
         let [id, provider, key] =
@@ -142,16 +148,16 @@ impl Market {
     }
 
     /// Lists a stall at [`PRICE`] on `shop.example`.
-    pub(super) async fn open(&self) -> Listed {
+    pub(crate) async fn open(&self) -> Listed {
         self.host("shop.example", self.stall(PRICE, SHOP));
         self.list("https://shop.example/shop/goods", json!({})).await
     }
 
-    pub(super) async fn resource(&self, listed: &Listed) -> Value {
+    pub(crate) async fn resource(&self, listed: &Listed) -> Value {
         self.read(&format!("resources/{}", listed.id)).await.json
     }
 
-    pub(super) async fn names(&self, path: &str) -> Vec<String> {
+    pub(crate) async fn names(&self, path: &str) -> Vec<String> {
         let reply = self.read(path).await;
         assert_eq!(reply.outcome(), "ok", "{path}");
         reply.json["resources"]
@@ -162,26 +168,26 @@ impl Market {
             .collect()
     }
 
-    pub(super) async fn quote(&self) -> Value {
+    pub(crate) async fn quote(&self) -> Value {
         let reply = self.post("route/quote", json!({ "capability": "goods" })).await;
         assert_eq!(reply.outcome(), "ok");
         reply.json
     }
 
-    pub(super) fn legs(&self, quote: &Value, key: usize) -> [Payment; 2] {
+    pub(crate) fn legs(&self, quote: &Value, key: usize) -> [Payment; 2] {
         ["seller", "fee"].map(|name| self.payment(key).leg(quote, name))
     }
 
-    pub(super) fn purchase(&self, quote: &Value, legs: &[Payment; 2]) -> Call {
+    pub(crate) fn purchase(&self, quote: &Value, legs: &[Payment; 2]) -> Call {
         self.post("purchase", order(quote, legs))
     }
 
-    pub(super) async fn intent(&self, quote: &Value) -> Value {
+    pub(crate) async fn intent(&self, quote: &Value) -> Value {
         self.read(&format!("purchase/{}", quote["intent_id"].as_str().unwrap())).await.json
     }
 
     /// Asserts what the seller and the marketplace hold on the chain, and that the audit is clean.
-    pub(super) async fn assert_held(&self, seller: u128, fees: u128) {
+    pub(crate) async fn assert_held(&self, seller: u128, fees: u128) {
         let balances = (
             self.devnet.balance(SHOP).await.unwrap(),
             self.devnet.balance(account(FEES)).await.unwrap(),
@@ -195,7 +201,7 @@ impl Market {
     }
 
     /// Waits until the stats show that many atomic units for sellers and in fees.
-    pub(super) async fn until_counted(&self, seller: u128, fees: u128) {
+    pub(crate) async fn until_counted(&self, seller: u128, fees: u128) {
         let fields = ["/volumes/0/seller_volume_atomic", "/volumes/0/fee_volume_atomic"];
         let wanted = json!([seller.to_string(), fees.to_string()]);
         until("the stats agree", async || pick(&self.read("stats").await.json, fields) == wanted)

@@ -6,6 +6,6 @@ mod executing;
 mod finding;
 mod hostile;
 mod listing;
-mod market;
+pub(crate) mod market;
 mod purchasing;
 mod scanning;

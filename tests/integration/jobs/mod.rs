@@ -4,7 +4,7 @@ mod agents;
 mod commands;
 mod disputes;
 mod funding;
-mod market;
+pub(crate) mod market;
 mod payouts;
 mod posting;
 mod racing;

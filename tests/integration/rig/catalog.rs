@@ -21,8 +21,15 @@ pub(crate) fn setup(
     store: Arc<dyn Store>,
     transport: Arc<dyn Transport>,
 ) -> Setup {
-    let vault = EvmVault::new(LocalKey::from_bytes(test_key(FEES)).unwrap());
-    Setup::new(Lane::new("USDC", asset_of(devnet), vault), store, transport)
+    Setup::new(lane(devnet), store, transport)
+}
+
+pub(crate) fn lane(devnet: &Devnet) -> Lane {
+    Lane::new(
+        "USDC",
+        asset_of(devnet),
+        EvmVault::new(LocalKey::from_bytes(test_key(FEES)).unwrap()),
+    )
 }
 
 /// The version 2 challenge of a seller with that price.

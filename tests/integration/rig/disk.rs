@@ -31,6 +31,8 @@ pub(crate) struct Disk {
     is_shared: bool,
     clock: TestClock,
     fault: Mutex<Option<DiskFault>>,
+    /// Every write that has been applied through it.
+    journal: Mutex<Vec<Vec<Step>>>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -60,9 +62,8 @@ impl Disk {
             None => Database::Sqlite(in_no_time(abi_store_sqlite::temporary()).await.unwrap()),
         };
         let is_shared = is_shared || postgres::url().is_some();
-        Self { database: Arc::new(database), is_shared, clock, fault: Mutex::default() }
-            .open()
-            .await
+        let (fault, journal) = Default::default();
+        Self { database: Arc::new(database), is_shared, clock, fault, journal }.open().await
     }
 
     /// The same database, with faults of its own and, on PostgreSQL, connections of its own.
@@ -71,7 +72,17 @@ impl Disk {
             Database::Postgres(_, schema) => Arc::new(Database::postgres(schema.clone()).await),
             Database::Sqlite(_) => self.database.clone(),
         };
-        Self { database, fault: Mutex::default(), ..*self }.open().await
+        Self { database, fault: Mutex::default(), journal: Mutex::default(), ..*self }.open().await
+    }
+
+    /// A backup of what has been written through it.
+    pub(crate) async fn copy(&self) -> Arc<SqlStore<Self>> {
+        let journal = self.journal.lock().clone();
+        let copy = Self::store(self.clock, self.is_shared).await;
+        for script in journal {
+            assert_eq!(copy.driver().write(script).await.unwrap(), Commit::Applied);
+        }
+        copy
     }
 
     async fn open(self) -> Arc<SqlStore<Self>> {
@@ -137,11 +148,13 @@ impl Driver for Disk {
             return Err(failure());
         }
         set_time(&mut script, self.clock);
+        let written = script.clone();
         let outcome = in_no_time(match &*self.database {
             Database::Sqlite(store) => store.driver().write(script),
             Database::Postgres(store, _) => store.driver().write(script),
         })
         .await;
+        self.journal.lock().extend(matches!(outcome, Ok(Commit::Applied)).then_some(written));
         if says_so { outcome } else { Err(failure()) }
     }
 }

@@ -1,5 +1,6 @@
 //! A chain, a database and a facilitator, each of which can be made to fail.
 
+pub(crate) mod animica;
 pub(crate) mod catalog;
 mod client;
 pub(crate) mod disk;
@@ -47,6 +48,8 @@ pub(crate) struct Plan {
     pub(crate) verifiers: Option<Arc<dyn Transport>>,
     /// With a way to sellers, it has a catalog.
     pub(crate) sellers: Option<Arc<dyn Transport>>,
+    /// With a node, its jobs and its catalog take ANM too.
+    pub(crate) animica: Option<animica::AnmNode>,
 }
 
 impl Plan {
@@ -58,6 +61,7 @@ impl Plan {
             is_shared: false,
             verifiers: None,
             sellers: None,
+            animica: None,
         }
     }
 
@@ -99,11 +103,19 @@ impl Plan {
         (self.evm)(&mut config);
         let chain = EvmChain::connect(config, faults.transport(), Arc::new(clock)).await.unwrap();
         let mut builder = App::builder(store.clone()).clock(Arc::new(clock)).chain(chain);
+        let mut anm = None;
+        if let Some(node) = &self.animica {
+            builder = builder.chain(anm.insert(node.connect().await).clone());
+        }
         if let Some(transport) = &self.verifiers {
-            builder = builder.jobs(escrow::setup(devnet, store.clone(), transport.clone()));
+            let mut jobs = escrow::setup(devnet, store.clone(), transport.clone());
+            jobs.tills.extend(anm.as_ref().map(animica::till));
+            builder = builder.jobs(jobs);
         }
         if let Some(transport) = &self.sellers {
-            builder = builder.catalog(catalog::setup(devnet, store.clone(), transport.clone()));
+            let mut catalog = catalog::setup(devnet, store.clone(), transport.clone());
+            catalog.lanes.extend(anm.as_ref().map(animica::lane));
+            builder = builder.catalog(catalog);
         }
         (self.app)(builder).build().await.unwrap()
     }

@@ -3,6 +3,7 @@
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
+use abi_chain::animica::Transaction;
 use abi_core::{
     B256, Clock, Commit, StoreError, Timestamp, Transport, async_trait,
     transport::{Exchange, TransportError},
@@ -15,13 +16,13 @@ use parking_lot::Mutex;
 use rand::{Rng, rngs::StdRng};
 use tokio::time::{Instant, sleep, sleep_until};
 
-use crate::rig::{SEND, TestClock, disk};
+use crate::rig::{SEND, TestClock, animica::ANM_SEND, disk};
 
 /// What all replicas share, and what an observer sees of them.
 pub(super) struct World {
     pub(super) clock: TestClock,
     pub(super) dice: Mutex<StdRng>,
-    pub(super) sqlite: SqliteStore,
+    pub(super) sqlite: Arc<SqliteStore>,
     pub(super) is_shared: bool,
     /// The share of calls that fail, before or after their effect.
     pub(super) failure_rate: Mutex<f64>,
@@ -48,6 +49,11 @@ impl World {
     }
 }
 
+/// SQLite's threads are waited for in place, so that they cannot change the order of events.
+pub(super) fn in_place<T>(work: impl Future<Output = T>) -> T {
+    futures_executor::block_on(tokio::task::coop::unconstrained(work))
+}
+
 #[derive(Clone)]
 pub(super) struct Link {
     pub(super) world: Arc<World>,
@@ -66,7 +72,6 @@ impl Link {
         !self.world.chance(failure_rate)
     }
 
-    /// SQLite's threads are waited for in place, so that they cannot change the order of events.
     async fn on_disk<T>(
         &self,
         effect: impl Future<Output = Result<T, StoreError>>,
@@ -74,7 +79,7 @@ impl Link {
         if !self.travel(5).await {
             return Err(disk::failure());
         }
-        let outcome = futures_executor::block_on(tokio::task::coop::unconstrained(effect));
+        let outcome = in_place(effect);
         if self.travel(5).await { outcome } else { Err(disk::failure()) }
     }
 }
@@ -103,7 +108,15 @@ impl Driver for Link {
                 [Value::Integer(revision), _, Value::Bytes(raw)] => (*revision, raw.clone()),
                 other => panic!("not a revision, a hash and a transaction: {other:?}"),
             });
-        let revisions: Vec<_> = revisions.collect();
+        // On Animica, a settlement holds its whole transaction.
+        let settlements = script.iter().filter(|it| it.statement.sql.contains("INTO settlements"));
+        let whole = settlements.flat_map(|it| &it.statement.parameters).flatten().filter_map(
+            |it| match it {
+                Value::Bytes(raw) if Transaction::decode(raw).is_ok() => Some((0, raw.clone())),
+                _ => None,
+            },
+        );
+        let revisions: Vec<_> = revisions.chain(whole).collect();
         let writing = async {
             disk::set_time(&mut script, *clock);
             let commit = sqlite.driver().write(script).await.unwrap();
@@ -121,7 +134,7 @@ impl Driver for Link {
 impl Transport for Link {
     async fn send(&self, exchange: Exchange) -> Result<http::Response<Bytes>, TransportError> {
         let call: serde_json::Value = serde_json::from_slice(exchange.request.body()).unwrap();
-        if call["method"] == SEND {
+        if call["method"] == SEND || call["method"] == ANM_SEND {
             let raw = call["params"][0].as_str().unwrap().parse::<abi_core::Bytes>().unwrap().0;
             let World { clock, stored, broadcast, sent_unstored, .. } = &*self.world;
             if !stored.lock().iter().any(|(_, it)| *it == raw) {

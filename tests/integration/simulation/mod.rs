@@ -5,14 +5,17 @@
 mod buyers;
 mod hiring;
 mod links;
+mod miners;
+mod rail;
 mod shopping;
 mod storm;
 mod verdict;
 
-use std::{collections::BTreeMap, fmt::Debug, ops::Range, panic::catch_unwind};
+use std::{collections::BTreeMap, ops::Range, panic::catch_unwind};
 
 use abi_core::{B256, Timestamp};
-use abi_escrow::job::State;
+
+use self::storm::Coin;
 
 const DEFAULT_SEEDS: Range<u64> = 0..20;
 
@@ -34,23 +37,39 @@ fn no_fault_loses_money() {
 #[test]
 fn no_fault_loses_a_jobs_money() {
     assert_varied(
-        each_seed(|seed| on_a_virtual_clock(hiring::run(seed))),
-        &[State::Settled, State::Refunded, State::Split],
+        each_seed(|seed| on_a_virtual_clock(hiring::run(seed, Coin::Token))),
+        &["SETTLED", "REFUNDED", "SPLIT"],
     );
 }
 
 #[test]
 fn no_fault_loses_a_purchases_money() {
     assert_varied(
-        each_seed(|seed| on_a_virtual_clock(shopping::run(seed))),
+        each_seed(|seed| on_a_virtual_clock(shopping::run(seed, Coin::Token))),
         &["settled", "delivered", "failed", "refunded"],
     );
 }
 
+#[test]
+fn no_fault_loses_anm_of_a_job() {
+    assert_varied(
+        each_seed(|seed| on_a_virtual_clock(hiring::run(seed, Coin::Anm))),
+        &["SETTLED", "REFUNDED", "expiry", "revert", "reorg", "reissue", "late block"],
+    );
+}
+
+#[test]
+fn no_fault_loses_anm_of_a_purchase() {
+    assert_varied(
+        each_seed(|seed| on_a_virtual_clock(shopping::run(seed, Coin::Anm))),
+        &["settled", "delivered", "failed", "one leg", "expiry", "revert", "reorg", "late block"],
+    );
+}
+
 /// Enough runs must reach each of those ends, or they prove little.
-fn assert_varied<T: Ord + Debug>(runs: Vec<Vec<T>>, wanted: &[T]) {
+fn assert_varied<T: AsRef<str>>(runs: Vec<Vec<T>>, wanted: &[&str]) {
     let mut ends = BTreeMap::<_, usize>::new();
-    runs.iter().flatten().for_each(|end| *ends.entry(end).or_default() += 1);
+    runs.iter().flatten().for_each(|end| *ends.entry(end.as_ref()).or_default() += 1);
     println!("{ends:?}");
     assert!(wanted.iter().all(|it| ends.contains_key(it)) || runs.len() < 20, "{ends:?}");
 }

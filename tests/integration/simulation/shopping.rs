@@ -2,12 +2,11 @@
 
 use std::{sync::Arc, time::Duration};
 
-use abi_catalog::{Catalog, Error, Execution, intent::Mode, report::IntentState};
+use abi_catalog::{Error, Execution, intent::Mode, report::IntentState};
 use abi_core::{
-    Chain, Clock, Transport, U256, async_trait,
+    Clock, Transport, U256, async_trait,
     transport::{Exchange, TransportError},
 };
-use abi_devnet::Devnet;
 use axum::response::Response;
 use bytes::Bytes;
 use futures_util::future::{join, join_all};
@@ -17,10 +16,10 @@ use tokio::time::timeout;
 use super::{
     hiring::parsed,
     links::World,
-    storm::{Cast, PAYERS, Storm},
-    verdict,
+    rail::{Cheque, Rail},
+    storm::{Answer, Cast, Coin, PAYERS, Storm},
 };
-use crate::rig::{catalog::*, *};
+use crate::rig::{animica::Signed, catalog::*, *};
 
 const INTENTS: usize = 10;
 const FEE: u128 = PRICE / 200;
@@ -28,14 +27,14 @@ const FEE: u128 = PRICE / 200;
 /// It is true to the scanner. To buyers it is slow, sometimes silent, and sometimes dearer.
 pub(super) struct Seller {
     pub(super) world: Arc<World>,
-    pub(super) devnet: Devnet,
+    pub(super) rail: Rail,
 }
 
 #[async_trait]
 impl Transport for Seller {
     async fn send(&self, exchange: Exchange) -> Result<http::Response<Bytes>, TransportError> {
         self.world.pause(1_000).await;
-        let asking = |price| unpaid(&challenge(&self.devnet, price, SHOP));
+        let asking = |price| unpaid(&self.rail.challenge(price));
         let response = match self.world.below(6) {
             _ if exchange.request.headers().contains_key("user-agent") => asking(PRICE),
             0 => return Err(TransportError::Timeout),
@@ -50,33 +49,28 @@ impl Transport for Seller {
 /// One intent, what was signed for it, and how often someone heard of a success.
 struct Basket {
     quote: Value,
-    legs: Vec<[Payment; 2]>,
+    legs: Vec<[Cheque; 2]>,
     purchased: usize,
     delivered: usize,
 }
 
-impl Storm {
-    /// Asks any replica until one gives an answer that is not "try again".
-    async fn shop<T: Send + 'static, F>(&self, ask: impl Fn(Catalog) -> F) -> Result<T, Error>
-    where
-        F: Future<Output = Result<T, Error>> + Send + 'static,
-    {
-        let is_open = |error: &Error| error.status() == 503 || *error == Error::ExecutionInProgress;
-        self.insist(1, |services, _| {
-            let asking = ask(services.catalog.unwrap());
-            async move { Some(asking.await).filter(|it| !it.as_ref().is_err_and(is_open)) }
-        })
-        .await
+impl Answer for Error {
+    fn is_open(&self) -> bool {
+        self.status() == 503 || *self == Self::ExecutionInProgress
     }
+}
 
+impl Storm {
     /// Returns how the intent was used, if that was a success.
-    async fn spend(&self, quote: &Value, legs: &[Payment; 2]) -> Option<Mode> {
+    async fn spend(&self, quote: &Value, legs: &[Cheque; 2]) -> Option<Mode> {
         self.world.pause(1_000).await;
         let (is_purchase, key) =
             (self.world.chance(0.65), self.world.chance(0.5).then_some(legs[0].transfer.nonce));
-        let spent = self.shop(|catalog| {
-            let call = json!({ "intent_id": quote["intent_id"], "fee_payment": legs[1].payload(), "timeout_ms": 2_000 });
-            let (call, order, router) = (parsed(call), parsed(order(quote, legs)), catalog.router());
+        let [seller, fee] = legs.each_ref().map(|it| &it.payment["payload"]);
+        let spent = self.ask(|services| {
+            let call = json!({ "intent_id": quote["intent_id"], "fee_payment": fee, "timeout_ms": 2_000 });
+            let order = json!({ "intent_id": quote["intent_id"], "payment": { "legs": { "seller": seller, "fee": fee } } });
+            let (call, order, router) = (parsed(call), parsed(order), services.catalog().router());
             async move {
                 if is_purchase {
                     return router.purchase(&order, key.as_ref().map(|it| &it[..])).await.map(|_| Some(Mode::Purchase));
@@ -89,31 +83,39 @@ impl Storm {
 
     async fn fill_a_basket(&self) -> Basket {
         self.world.pause(20_000).await;
-        let quote = self.shop(|catalog| async move {
-            catalog.router().quote(&parsed(json!({ "capability": "goods" }))).await
+        let quote = self.ask(|services| async move {
+            services.catalog().router().quote(&parsed(json!({ "capability": "goods" }))).await
         });
         let (quote, now) = (json!(quote.await.unwrap()), self.world.clock.now());
-        let sign = |payer| {
-            let life = if self.world.chance(0.3) { 10 + self.world.below(30) } else { 600 };
-            let payment = Payment::new(&self.devnet, payer, now)
-                .with(|it| it.valid_before = U256::from(now.seconds() + life));
-            ["seller", "fee"].map(|name| payment.leg(&quote, name))
+        let sign = |payer| match &self.rail {
+            Rail::Evm(devnet) => {
+                let life = if self.world.chance(0.3) { 10 + self.world.below(30) } else { 600 };
+                let payment = Payment::new(devnet, payer, now)
+                    .with(|it| it.valid_before = U256::from(now.seconds() + life));
+                let legs = ["seller", "fee"].map(|name| payment.leg(&quote, name));
+                self.legs.lock().extend(legs.clone());
+                legs.each_ref().map(Cheque::from)
+            }
+            Rail::Anm(_) => {
+                let mut quote = quote.clone();
+                self.hurry(&mut quote["payment_requirements"]["extra"]);
+                Signed::legs(payer, &quote).each_ref().map(Cheque::from)
+            }
         };
         let payer = *self.any(&PAYERS);
         let legs = vec![
             sign(payer),
             sign(if self.world.chance(0.7) { payer } else { *self.any(&PAYERS) }),
         ];
-        self.legs.lock().extend(legs.iter().flatten().cloned());
         let heard = join_all([0, 0, 1].map(|which| self.spend(&quote, &legs[which]))).await;
         let count = |mode| heard.iter().filter(|it| **it == Some(mode)).count();
         Basket { purchased: count(Mode::Purchase), delivered: count(Mode::Execute), quote, legs }
     }
 
     async fn lookup(&self, basket: &Basket) -> IntentState {
-        let looking = self.shop(|catalog| {
+        let looking = self.ask(|services| {
             let id = basket.quote["intent_id"].as_str().unwrap().to_owned();
-            async move { catalog.router().lookup(&id).await }
+            async move { services.catalog().router().lookup(&id).await }
         });
         looking.await.unwrap()
     }
@@ -121,21 +123,21 @@ impl Storm {
     /// Whether its seller and its fee are paid, by the chain.
     async fn paid(&self, basket: &Basket) -> [bool; 2] {
         let [seller, fee] = &basket.legs[0];
-        [verdict::is_paid(&self.devnet, seller).await, verdict::is_paid(&self.devnet, fee).await]
+        [self.rail.is_paid(&seller.transfer).await, self.rail.is_paid(&fee.transfer).await]
     }
 }
 
-/// Returns how each intent ended.
-pub(super) async fn run(seed: u64) -> Vec<&'static str> {
-    let storm = Storm::gather(seed, Cast::Shoppers).await;
+/// Returns how each intent ended, and what else the run has met with.
+pub(super) async fn run(seed: u64, coin: Coin) -> Vec<&'static str> {
+    let storm = Storm::gather(seed, Cast::Shoppers, coin).await;
     let shopping = async {
         let listing = json!({
-            "name": "Goods", "category": "data", "endpoint_url": "https://shop.invalid/", "price": "0.01",
-            "payout_address": SHOP, "provider_name": "Seller",
+            "name": "Goods", "category": "data", "endpoint_url": "https://shop.invalid/",
+            "price": storm.rail.decimal(PRICE), "payout_address": storm.rail.shop(), "provider_name": "Seller",
         });
-        let listed = storm.shop(|catalog| {
+        let listed = storm.ask(|services| {
             let listing = parsed(listing.clone());
-            async move { catalog.submit(None, &listing).await }
+            async move { services.catalog().submit(None, &listing).await }
         });
         assert!(matches!(listed.await, Ok(_) | Err(Error::DuplicateResource(_))));
         join_all((0..INTENTS).map(|_| storm.fill_a_basket()).collect::<Vec<_>>()).await
@@ -145,19 +147,20 @@ pub(super) async fn run(seed: u64) -> Vec<&'static str> {
 }
 
 async fn judge(storm: &Storm, baskets: &[Basket]) -> Vec<&'static str> {
-    let (devnet, mut ends, mut calm_rounds) = (&storm.devnet, Vec::new(), 0);
-    for _ in 0..40 {
+    let (rail, mut ends, mut calm_rounds) = (&storm.rail, Vec::new(), 0);
+    for round in 0..40 {
         pass(20).await;
         ends =
             join_all(baskets.iter().map(async |it| (storm.lookup(it).await, storm.paid(it).await)))
                 .await;
-        let is_calm = ends.iter().all(|(state, paid)| {
-            ["seller", "fee"]
-                .map(|leg| state.legs.get(leg).is_some_and(|it| it.status == "settled"))
-                == *paid
-                && !state.legs.values().any(|it| it.status == "pending")
-                && !state.refund_owed
-        });
+        let is_calm = storm.tend(round)
+            && ends.iter().all(|(state, paid)| {
+                ["seller", "fee"]
+                    .map(|leg| state.legs.get(leg).is_some_and(|it| it.status == "settled"))
+                    == *paid
+                    && !state.legs.values().any(|it| it.status == "pending")
+                    && !state.refund_owed
+            });
         calm_rounds = if is_calm { calm_rounds + 1 } else { 0 };
         if calm_rounds == 2 {
             break;
@@ -190,6 +193,16 @@ async fn judge(storm: &Storm, baskets: &[Basket]) -> Vec<&'static str> {
         );
         sales += PRICE * u128::from(*is_sold);
         kept += FEE * u128::from(*has_fee && !is_refunded);
+        if let (Rail::Anm(node), Some(Mode::Purchase)) = (rail, state.mode) {
+            let [seller, fee] = basket.legs[0].each_ref().map(|it| it.transfer.nonce);
+            let broadcast = storm.world.broadcast.lock();
+            let sent = broadcast.iter().find(|(_, raw)| Signed::decode(raw).memo[..] == fee[..]);
+            assert!(
+                sent.is_none_or(|(at, _)| node.first_paid(seller).is_some_and(|paid| paid <= *at)),
+                "a fee was sent before its seller was paid: {state:#?}"
+            );
+            names.extend((is_sold != has_fee).then_some("one leg"));
+        }
         let status = ["settled", "delivered", "fee_paid", "failed"]
             .into_iter()
             .find(|it| *it == state.status);
@@ -199,29 +212,25 @@ async fn judge(storm: &Storm, baskets: &[Basket]) -> Vec<&'static str> {
             _ => status.unwrap_or("unused"),
         });
     }
-    let mut returned = Vec::from_iter(
-        devnet.transfers_from(account(FEES)).await.unwrap().iter().map(|it| (it.to, it.value)),
-    );
+    let mut returned = rail.sent_from(FEES).await;
     refunds.sort();
     returned.sort();
     assert_eq!(returned, refunds);
     // These also show that no intent was paid by two payers.
-    assert_eq!(
-        (devnet.balance(SHOP).await.unwrap(), devnet.balance(account(FEES)).await.unwrap()),
-        (sales, kept)
-    );
+    assert_eq!((rail.balance(rail.shop()).await, rail.net_balance(FEES).await), (sales, kept));
 
     let volume =
-        storm.shop(|catalog| async move { catalog.stats().await }).await.unwrap().volumes.remove(0);
+        storm.ask(|it| async move { it.catalog().stats().await }).await.unwrap().volumes.remove(0);
     assert_eq!(
         [volume.seller_volume_atomic, volume.fee_volume_atomic],
         [sales, kept].map(|it| it.to_string()),
         "{ends:#?}"
     );
-    let (store, chain) =
-        (verdict::store(&storm.world, devnet).await, connect(devnet, storm.world.clock).await);
-    let audit =
-        abi_x402::settlement::audit(&store, &[Arc::new(chain) as Arc<dyn Chain>]).await.unwrap();
-    assert_eq!(audit.discrepancies, []);
+    if let Rail::Anm(node) = rail {
+        names.extend(storm.judge_broadcasts(node).await);
+    } else {
+        let (store, chains) = (storm.judges_store().await, rail.connect(storm.world.clock).await);
+        assert_eq!(abi_x402::settlement::audit(&*store, &chains).await.unwrap().discrepancies, []);
+    }
     names
 }

@@ -2,19 +2,16 @@
 
 use std::sync::Arc;
 
-use abi_core::{Chain, Timestamp, ledger::EntryKind};
+use abi_core::{Chain, Timestamp, Transfer, ledger::EntryKind};
 use abi_devnet::Devnet;
-use abi_store_sql::SqlStore;
 use abi_x402::{
     settlement::{Status, Store, audit},
     wire::SettleResponse,
 };
 use bytes::Bytes;
-use parking_lot::Mutex;
 use serde_json::json;
-use tokio::time::Instant;
 
-use super::links::{Link, World};
+use super::storm::Storm;
 use crate::rig::*;
 
 /// The verdict that one caller ended with.
@@ -42,9 +39,9 @@ pub(super) fn carries<'a>(
 }
 
 /// Read from the token's logs, with none of the code that is being judged.
-pub(super) async fn is_paid(devnet: &Devnet, payment: &Payment) -> bool {
+pub(super) async fn is_paid(devnet: &Devnet, transfer: &Transfer) -> bool {
     let used = alloy_primitives::keccak256("AuthorizationUsed(address,bytes32)");
-    let filter = json!([{ "fromBlock": "0x0", "topics": [used, null, payment.transfer.nonce] }]);
+    let filter = json!([{ "fromBlock": "0x0", "topics": [used, null, transfer.nonce] }]);
     let logs = devnet.rpc("eth_getLogs", filter).await.unwrap();
     let Some(log) = logs.get(0) else { return false };
     let receipt =
@@ -54,23 +51,12 @@ pub(super) async fn is_paid(devnet: &Devnet, payment: &Payment) -> bool {
         .unwrap()
         .iter()
         .skip_while(|it| it["logIndex"] != log["logIndex"]);
-    from_there.nth(1).unwrap()["topics"][2] == json!(payment.transfer.to.evm().unwrap().into_word())
+    from_there.nth(1).unwrap()["topics"][2] == json!(transfer.to.evm().unwrap().into_word())
 }
 
-/// The judge's own way to the database.
-pub(super) async fn store(world: &Arc<World>, devnet: &Devnet) -> SqlStore<Link> {
-    let frozen_until = Arc::new(Mutex::new(Instant::now()));
-    let link = Link { world: world.clone(), node: devnet.transport(), frozen_until };
-    SqlStore::open_to_read(link).await.unwrap()
-}
-
-pub(super) async fn judge(
-    world: &Arc<World>,
-    devnet: &Devnet,
-    payments: &[Payment],
-    heard: &[Vec<Heard>],
-) -> Vec<Outcome> {
-    let store = store(world, devnet).await;
+pub(super) async fn judge(storm: &Storm, heard: &[Vec<Heard>]) -> Vec<Outcome> {
+    let (Storm { world, payments, .. }, devnet) = (storm, storm.devnet());
+    let store = storm.judges_store().await;
     let ids: Vec<_> = payments.iter().map(|payment| payment.transfer.id()).collect();
 
     // Reorgs take a while to be noticed, and failed payments are looked at only now and then.
@@ -81,7 +67,7 @@ pub(super) async fn judge(
         rows = store.find(&ids).await.unwrap();
         paid.clear();
         for payment in payments {
-            paid.push(is_paid(devnet, payment).await);
+            paid.push(is_paid(devnet, &payment.transfer).await);
         }
         let is_settled = |(row, paid): (&Option<abi_x402::settlement::Settlement>, &bool)| {
             row.as_ref().is_none_or(|it| !it.status.is_in_flight() && it.status.is_paid() == *paid)
@@ -142,7 +128,7 @@ pub(super) async fn judge(
     }
 
     let chain: Arc<dyn Chain> = Arc::new(connect(devnet, world.clock).await);
-    let audit = audit(&store, &[chain]).await.unwrap();
+    let audit = audit(&*store, &[chain]).await.unwrap();
     assert_eq!(audit.discrepancies, []);
     assert_eq!(u128::from(audit.proven) * PRICE, devnet.balance(SHOP).await.unwrap());
     outcomes
