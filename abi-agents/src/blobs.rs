@@ -10,7 +10,7 @@ use crate::Store;
 pub const MAX_BYTES: usize = 256 * 1024;
 
 /// What keeping a blob costs beyond its length, so that tiny ones cannot fill a disk either.
-pub const OVERHEAD_BYTES: u64 = 256;
+pub(crate) const OVERHEAD_BYTES: u64 = 256;
 
 /// A JSON object or array, in canonical form.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -200,6 +200,11 @@ async fn a_name_comes_first_even_for_a_common_word(store: &dyn Store) {
         9
     );
     assert_eq!(store.search(&["common".into()], Reach::Headline, 9).await.unwrap(), found[..1]);
+    let [mut found, mut unranked] =
+        [found, store.all_matches(&["common".into()], Reach::All).await.unwrap()];
+    found.sort_unstable();
+    unranked.sort_unstable();
+    assert_eq!(unranked, found);
 }
 
 async fn an_origin_has_its_last_owner(store: &dyn Store) {

@@ -67,7 +67,7 @@ pub enum Error {
     ProofConsumed,
     #[error("the payment did not verify: {0}")]
     InvalidPayment(String),
-    #[error("the payment was sent and did not go through: {0}")]
+    #[error("the payment did not go through: {0}")]
     SettlementFailed(Refusal),
     #[error(
         "the payment has no outcome yet; repeat this request or look the intent up, and do not pay again"

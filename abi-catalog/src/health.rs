@@ -13,7 +13,7 @@ const KEPT_DAYS: u64 = 30;
 const DAY_SECONDS: u64 = 24 * 60 * 60;
 /// This many failures in a row make an endpoint that has worked offline.
 const OFFLINE_AFTER: u32 = 3;
-const LONGEST_PAUSE: Duration = Duration::from_secs(60 * 60);
+const LONGEST_PAUSE: Duration = Duration::from_hours(1);
 
 /// How an endpoint is doing.
 #[derive(
@@ -205,7 +205,7 @@ impl Health {
     }
 
     /// The share of the scans of 30 days that worked.
-    pub fn uptime(&self) -> Option<f64> {
+    pub(crate) fn uptime(&self) -> Option<f64> {
         (self.scans > 0).then(|| f64::from(self.ok_scans) / f64::from(self.scans))
     }
 }

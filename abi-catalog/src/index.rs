@@ -2,7 +2,10 @@
 //!
 //! No set of database indexes serves all of those. Each replica keeps this from the store's changes.
 
-use std::cmp::Reverse;
+use std::{
+    cmp::Reverse,
+    hash::{BuildHasher, RandomState},
+};
 
 use abi_core::{Amount, Timestamp, U256};
 
@@ -24,6 +27,8 @@ pub(crate) const HAS_CHALLENGE: u8 = 16;
 pub(crate) const HAS_BAZAAR: u8 = 32;
 /// Among the bits of currencies.
 pub(crate) const FREE: u8 = 128;
+/// The first currency is the catalog's own.
+pub(crate) const OWN_OR_FREE: u8 = 1 | FREE;
 const UNKNOWN_CURRENCY: u8 = 64;
 pub(crate) const MAX_CURRENCIES: usize = 6;
 /// Totals are compared with this many decimals. A finer one rounds up and a ceiling down, so none is exceeded.
@@ -42,6 +47,18 @@ struct Row {
     flags: u8,
 }
 
+impl Row {
+    fn is_online(&self) -> bool {
+        self.flags & ONLINE != 0
+    }
+
+    /// No rate of exchange is known, so other currencies come after the catalog's own.
+    fn price(&self) -> u64 {
+        let is_foreign = self.currency & OWN_OR_FREE == 0;
+        self.total.saturating_add(u64::from(is_foreign) << 55)
+    }
+}
+
 /// What a pass seldom needs.
 #[derive(Clone, Copy)]
 pub(crate) struct Rest {
@@ -49,6 +66,7 @@ pub(crate) struct Rest {
     pub(crate) origin: u64,
     pub(crate) next_scan_at: Timestamp,
     pay_to: u64,
+    text: u64,
 }
 
 /// By the listings' serials.
@@ -59,6 +77,9 @@ pub(crate) struct Index {
     /// The last change that it holds.
     pub(crate) change: u64,
     pub(crate) listed: usize,
+    /// Rises whenever a search might match other listings than before.
+    pub(crate) wording: u64,
+    hasher: RandomState,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -100,7 +121,7 @@ impl Filter {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::EnumString)]
 #[strum(serialize_all = "snake_case")]
 pub(crate) enum Order {
-    /// And then the cheapest.
+    /// Those that work first, and among equal scores the cheapest.
     Score,
     Price,
     Newest,
@@ -110,8 +131,11 @@ pub(crate) enum Order {
 impl Order {
     fn key(self, row: &Row) -> u64 {
         match self {
-            Self::Score => (u64::from(127 - row.score) << 57) | row.total.min((1 << 57) - 1),
-            Self::Price => row.total,
+            Self::Score => {
+                let rank = u64::from(!row.is_online()) << 7 | u64::from(127 - row.score);
+                rank << 56 | row.price().min((1 << 56) - 1)
+            }
+            Self::Price => row.price(),
             Self::Newest => 0,
             Self::Latency => row.latency_ms.into(),
         }
@@ -180,7 +204,11 @@ impl Index {
         self.listed =
             self.listed + usize::from(is_listed) - usize::from(self.rest[serial].is_some());
         self.rows[serial] = row(listing, currencies, payable);
+        let Listing { name, tags, category, description, .. } = listing;
+        let text = self.hasher.hash_one((name, tags, *category as u8, description));
+        self.wording += u64::from(is_listed && self.rest[serial].is_none_or(|it| it.text != text));
         self.rest[serial] = is_listed.then(|| Rest {
+            text,
             id: listing.id,
             origin: hash(&listing.origin),
             next_scan_at: listing.health.next_scan_at,
@@ -205,6 +233,30 @@ impl Index {
         offset: usize,
         limit: usize,
     ) -> (Vec<usize>, usize) {
+        self.page(self.rows.iter().enumerate().rev(), filter, order, offset, limit)
+    }
+
+    /// The first page of those with these serials, which must fall.
+    pub(crate) fn best_among(
+        &self,
+        serials: &[u32],
+        filter: &Filter,
+        order: Order,
+        limit: usize,
+    ) -> (Vec<usize>, usize) {
+        let rows =
+            serials.iter().filter_map(|&it| Some((it as usize, self.rows.get(it as usize)?)));
+        self.page(rows, filter, order, 0, limit)
+    }
+
+    fn page<'a>(
+        &self,
+        newest_first: impl Iterator<Item = (usize, &'a Row)>,
+        filter: &Filter,
+        order: Order,
+        offset: usize,
+        limit: usize,
+    ) -> (Vec<usize>, usize) {
         let (count, mut best, mut total, mut bar) = (offset + limit, Vec::new(), 0, None);
         // Returns the key that a later row must beat.
         let trim = |best: &mut Vec<(u64, Reverse<usize>)>| {
@@ -212,7 +264,7 @@ impl Index {
             best.truncate(count);
             bar
         };
-        for (serial, row) in self.rows.iter().enumerate().rev() {
+        for (serial, row) in newest_first {
             let (fits, key) =
                 (filter.admits(row) & self.has_recipient(filter, serial), order.key(row));
             total += usize::from(fits);
@@ -232,7 +284,7 @@ impl Index {
         (page.iter().map(|(_, Reverse(serial))| *serial).collect(), total)
     }
 
-    /// Those of `serials` that fit, in their own order or in that one.
+    /// Those of `serials` that fit: in that order, or else in their own with those that work first.
     pub(crate) fn among(
         &self,
         serials: &[u64],
@@ -245,9 +297,10 @@ impl Index {
         };
         let mut found: Vec<_> =
             serials.iter().map(|serial| *serial as usize).filter(fits).collect();
-        if let Some(order) = order {
-            found.sort_by_key(|serial| order.key(&self.rows[*serial]));
-        }
+        found.sort_by_key(|serial| {
+            let row = &self.rows[*serial];
+            order.map_or(u64::from(!row.is_online()), |order| order.key(row))
+        });
         found
     }
 

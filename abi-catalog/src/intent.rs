@@ -133,7 +133,7 @@ impl Intent {
     }
 
     /// Those of the seller's leg, the fee and the refund, once someone pays.
-    pub fn proofs(&self) -> Option<[ProofId; 3]> {
+    pub(crate) fn proofs(&self) -> Option<[ProofId; 3]> {
         let (Asset { network, address, .. }, payer) = (&self.asset, self.claim.as_ref()?.payer);
         let legs = [(payer, Leg::Seller), (payer, Leg::Fee), (self.marketplace, Leg::Refund)];
         Some(legs.map(|(from, leg)| ProofId::new(network, *address, from, self.nonce(leg))))

@@ -123,14 +123,14 @@ impl Listing {
     }
 
     /// Whether the endpoint's own 402 last named this payout address.
-    pub fn has_live_recipient(&self) -> bool {
+    pub(crate) fn has_live_recipient(&self) -> bool {
         let live = self.health.live.as_ref();
         live.zip(self.payout_address.as_ref())
             .is_some_and(|(live, listed)| live.pay_to.eq_ignore_ascii_case(listed))
     }
 
     /// Whether the endpoint's own 402 last named another price.
-    pub fn has_stale_price(&self) -> bool {
+    pub(crate) fn has_stale_price(&self) -> bool {
         self.health
             .live
             .as_ref()
@@ -139,7 +139,7 @@ impl Listing {
     }
 
     /// Why nobody may be quoted for it, if so.
-    pub fn obstacle(&self) -> Option<&'static str> {
+    pub(crate) fn obstacle(&self) -> Option<&'static str> {
         let obstacles = [
             (self.state != State::Listed, "it is disabled"),
             (self.price.is_none(), "it is free; route to it by its id"),

@@ -57,6 +57,11 @@ pub trait Store: members::Store + totals::Store {
         limit: usize,
     ) -> Result<Vec<u64>, StoreError>;
 
+    /// The serials of all that match, in any order. A store can do this faster than it ranks them.
+    async fn all_matches(&self, words: &[String], reach: Reach) -> Result<Vec<u64>, StoreError> {
+        self.search(words, reach, u32::MAX as usize).await
+    }
+
     /// Who has last verified this origin.
     async fn origin_owner(&self, origin: &str) -> Result<Option<MemberId>, StoreError>;
 
@@ -114,7 +119,7 @@ pub struct Revision {
 }
 
 /// Which of a query's words a listing must have, and where. Other forms of an English word count as it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Reach {
     /// All, in its name or tags.
     Headline,

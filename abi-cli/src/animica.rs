@@ -30,7 +30,7 @@ pub(crate) struct Animica {
 }
 
 /// The chain, and the seeds of the products that take its coin.
-pub(crate) struct AnmLane {
+pub(crate) struct AnmNetwork {
     pub(crate) chain: AnmChain,
     pub(crate) escrow_seed: Option<B256>,
     pub(crate) fee_seed: Option<B256>,
@@ -62,7 +62,7 @@ impl Animica {
         mut self,
         directory: &Path,
         transport: Arc<dyn Transport>,
-    ) -> Result<AnmLane> {
+    ) -> Result<AnmNetwork> {
         let seed = |given: Option<Secrets>, variable| {
             Secrets::given_or_set(given, variable).map(|it| it.seed(directory)).transpose()
         };
@@ -73,11 +73,11 @@ impl Animica {
             escrow_seed.or(fee_seed).is_some(),
             "set {ESCROW_KEY_VARIABLE} for jobs in ANM, {FEE_KEY_VARIABLE} for purchases in ANM, or both"
         );
-        Ok(AnmLane { chain: self.connect(directory, transport).await?, escrow_seed, fee_seed })
+        Ok(AnmNetwork { chain: self.connect(directory, transport).await?, escrow_seed, fee_seed })
     }
 }
 
-impl AnmLane {
+impl AnmNetwork {
     fn vault(&self, seed: Option<B256>) -> Option<AnmVault> {
         Some(AnmVault::new(&self.chain, AnmKey::from_seed(seed?)))
     }

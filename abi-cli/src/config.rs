@@ -8,8 +8,8 @@ use std::{
     sync::Arc,
 };
 
-use abi_chain::evm::{AssetConfig, EvmChain, EvmConfig, LocalKey, RelayerKey};
-use abi_core::{Address, Amount, Transport};
+use abi_chain::evm::{AssetConfig, EvmChain, EvmConfig, LocalKey};
+use abi_core::{Address, Amount, Key, Transport};
 use abi_http::{IpNet, SystemClock};
 use anyhow::{Context, Result, anyhow};
 use serde::Deserialize;
@@ -162,7 +162,7 @@ impl Network {
         budget.transpose().context("daily_gas_budget")
     }
 
-    pub(crate) fn relayers(&self, directory: &Path) -> Result<Vec<Arc<dyn RelayerKey>>> {
+    pub(crate) fn relayers(&self, directory: &Path) -> Result<Vec<Arc<dyn Key>>> {
         let default = Secrets::env(RELAYER_KEY_VARIABLE);
         let keys = self
             .relayer_keys
@@ -172,7 +172,7 @@ impl Network {
             .context("relayer_keys")?;
         let keys = keys.iter().zip(1..).map(|(key, position)| {
             let key: LocalKey = key.parse().with_context(|| format!("relayer key {position}"))?;
-            Ok(Arc::new(key) as Arc<dyn RelayerKey>)
+            Ok(Arc::new(key) as Arc<dyn Key>)
         });
         keys.collect()
     }
@@ -184,7 +184,7 @@ impl Network {
     pub(crate) async fn connect(
         self,
         directory: &Path,
-        relayers: Vec<Arc<dyn RelayerKey>>,
+        relayers: Vec<Arc<dyn Key>>,
         transport: Arc<dyn Transport>,
     ) -> Result<EvmChain> {
         let mut evm = EvmConfig::default();

@@ -17,7 +17,7 @@ const TEST_CHAINS: [u64; 7] = [1337, 31337, 46630, 84532, 421614, 11155420, 1115
   ABI_PRIVATE_KEY  The key that pays the gas, and then owns the contracts")]
 pub(crate) struct Options {
     /// The chain's JSON-RPC endpoint.
-    #[arg(long, value_name = "URL")]
+    #[arg(long, value_name = "URL", env = "ABI_RPC_URL", hide_env_values = true)]
     rpc_url: String,
     /// The token that agents are paid in [default: a new test token, which anyone may mint].
     #[arg(long, value_name = "ADDRESS", value_parser = address)]

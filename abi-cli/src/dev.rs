@@ -20,7 +20,7 @@ use abi_x402::{gateway, paywall::Paywall};
 use anyhow::{Context, Result, bail, ensure};
 use axum::Router;
 
-use crate::{animica::AnmLane, dev_sellers, process};
+use crate::{animica::AnmNetwork, dev_sellers, process};
 
 // Past the ten accounts that are the user's.
 const OWNER_KEY: usize = 401;
@@ -100,7 +100,7 @@ pub(crate) async fn run(options: Options) -> Result<()> {
                 transport.clone(),
             );
             catalog.config.scan_interval = SCAN_INTERVAL;
-            catalog.lanes.extend(anm.as_ref().and_then(AnmLane::lane));
+            catalog.lanes.extend(anm.as_ref().and_then(AnmNetwork::lane));
             app = app.catalog(catalog);
             let (vault, coin) = (
                 EvmVault::new(LocalKey::from_bytes(test_key(ESCROW_KEY))?),
@@ -110,7 +110,7 @@ pub(crate) async fn run(options: Options) -> Result<()> {
             let receipt_key = ReceiptKey::from_seed(test_key(RECEIPT_SEED));
             let mut jobs =
                 abi_escrow::Setup::new(till, receipt_key, store.clone(), transport.clone());
-            jobs.tills.extend(anm.as_ref().and_then(AnmLane::till));
+            jobs.tills.extend(anm.as_ref().and_then(AnmNetwork::till));
             app = app.jobs(jobs);
         }
         app = app.chain(chain);
@@ -119,7 +119,7 @@ pub(crate) async fn run(options: Options) -> Result<()> {
         nodes = nodes.nest_service(&path, abi_devnet::router(devnet.transport(), devnet.url()));
         writeln!(banner, "  Chain {chain_id}  {url}{path}  {} {}", token.symbol, token.address)?;
     }
-    if let Some(AnmLane { chain, .. }) = anm {
+    if let Some(AnmNetwork { chain, .. }) = anm {
         let [user, escrow] = [0, ESCROW_KEY].map(|key| AnmKey::from_seed(test_key(key)).account());
         writeln!(
             banner,
@@ -162,7 +162,7 @@ Try: abi ask \"Audit my Solidity vault for reentrancy\" --max-price 1",
     tokio::try_join!(process::serve(listener, routes, app.workers), opening).map(drop)
 }
 
-async fn animica(url: String, transport: Arc<HttpTransport>) -> Result<AnmLane> {
+async fn animica(url: String, transport: Arc<HttpTransport>) -> Result<AnmNetwork> {
     let mut config = AnmConfig::new(url);
     (config.confirmations, config.final_confirmations) = (1, 1);
     let chain = AnmChain::connect(config, transport, Arc::new(SystemClock)).await?;
@@ -170,7 +170,7 @@ async fn animica(url: String, transport: Arc<HttpTransport>) -> Result<AnmLane> 
         chain.identity().chain_id != Identity::MAINNET.chain_id,
         "that is the main network, and the keys of abi dev are public; use abi serve"
     );
-    Ok(AnmLane {
+    Ok(AnmNetwork {
         chain,
         escrow_seed: Some(test_key(ESCROW_KEY)),
         fee_seed: Some(test_key(FEE_KEY)),

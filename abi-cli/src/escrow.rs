@@ -12,7 +12,7 @@ use abi_http::SystemClock;
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 
-use crate::{animica::AnmLane, currency, secrets::Secrets, site::address};
+use crate::{animica::AnmNetwork, currency, secrets::Secrets, site::address};
 
 const ESCROW_KEY_VARIABLE: &str = "ABI_ESCROW_KEY";
 const RECEIPT_KEY_VARIABLE: &str = "ABI_RECEIPT_KEY";
@@ -59,7 +59,7 @@ impl Jobs {
         directory: &Path,
         assets: &[Asset],
         nodes: &HashMap<Network, Vec<String>>,
-        anm: Option<&AnmLane>,
+        anm: Option<&AnmNetwork>,
         store: Arc<dyn Store>,
         transport: Arc<dyn Transport>,
     ) -> Result<Setup> {
@@ -69,7 +69,7 @@ impl Jobs {
             tills.push(self.till(key, assets, nodes, &transport).await?);
             secrets.push(bytes);
         }
-        tills.extend(anm.and_then(AnmLane::till));
+        tills.extend(anm.and_then(AnmNetwork::till));
         secrets.extend(anm.iter().flat_map(|it| [it.escrow_seed, it.fee_seed]).flatten());
         for Currency { name, escrow, .. } in tills.iter().map(Till::currency) {
             tracing::info!(currency = name, %escrow, "taking jobs");

@@ -62,7 +62,7 @@ pub(crate) fn run(Options { uses, out }: Options) -> Result<()> {
     for (_, variable, kind, advice) in
         KEYS.iter().filter(|key| key.0.iter().any(|it| uses.contains(it)))
     {
-        let secret = B256::from(rand::random::<[u8; 32]>());
+        let secret = B256::new(rand::random());
         let address = match kind {
             Kind::Evm => format!("{}: ", LocalKey::from_bytes(secret)?.address()),
             Kind::Animica => format!("{}: ", AnmKey::from_seed(secret).account()),

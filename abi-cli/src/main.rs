@@ -16,6 +16,7 @@ mod escrow;
 mod exit;
 mod jobs;
 mod keygen;
+mod local;
 mod mcp;
 mod ops;
 mod plan;

@@ -10,10 +10,11 @@ use abi_x402::{gateway, settlement};
 use anyhow::{Context, Result, ensure};
 
 use crate::{
-    animica::{Animica, AnmLane},
+    animica::{Animica, AnmNetwork},
     catalog::Catalog,
     config::{Config, RELAYER_KEY_VARIABLE},
     database::Stores,
+    local::{LocalOnly, SAY_WHOSE_GAS},
     process, progress,
 };
 
@@ -27,6 +28,7 @@ pub(crate) struct Plan {
     deployment: Option<Deployment>,
     api_keys: Vec<String>,
     pays_for_anyone: bool,
+    pub(crate) local_only: Option<LocalOnly>,
     no_rate_limit: bool,
 }
 
@@ -34,7 +36,7 @@ pub(crate) struct Plan {
 pub(crate) struct Connected {
     plan: Plan,
     pub(crate) chains: Vec<EvmChain>,
-    anm: Option<AnmLane>,
+    anm: Option<AnmNetwork>,
     nodes: HashMap<Network, Vec<String>>,
     settler: settlement::Config,
     transport: Arc<dyn Transport>,
@@ -62,13 +64,24 @@ impl Plan {
         let pays_no_gas =
             (deployment.is_some() || config.animica.is_some()) && config.networks.is_empty();
         let is_restricted = facilitator.pay_to.is_some() || !api_keys.is_empty() || pays_no_gas;
-        let pays_for_anyone = listen.ip().to_canonical().is_loopback() || facilitator.open;
+        let is_local =
+            listen.ip().to_canonical().is_loopback() && config.trusted_proxies.is_empty();
+        let pays_for_anyone = is_local || facilitator.open;
         ensure!(
             pays_for_anyone || is_restricted,
-            "on {listen}, anyone could spend your gas; allow only your own recipients with --pay-to, \
-            set {API_KEY_VARIABLE}, or accept that with --open"
+            "on {listen}{}, anyone could spend your gas; {SAY_WHOSE_GAS}",
+            if config.trusted_proxies.is_empty() { "" } else { " behind a proxy" }
         );
-        Ok(Self { listen, config, deployment, api_keys, pays_for_anyone, no_rate_limit })
+        let local_only = (is_local && !facilitator.open).then_some(LocalOnly { is_restricted });
+        Ok(Self {
+            listen,
+            config,
+            deployment,
+            api_keys,
+            pays_for_anyone,
+            local_only,
+            no_rate_limit,
+        })
     }
 
     pub(crate) async fn connect(mut self) -> Result<Connected> {
@@ -160,7 +173,7 @@ impl Connected {
         let mut app = App::builder(store.clone())
             .settler(settler)
             .trusted_proxies(trusted_proxies.into_iter().map(Into::into));
-        let anm_lane = anm.as_ref().and_then(AnmLane::lane);
+        let anm_lane = anm.as_ref().and_then(AnmNetwork::lane);
         if let Some(catalog) = Catalog::or_implied(catalog, anm_lane.is_some()) {
             let setup =
                 catalog.read(&directory, &assets, anm_lane, store.clone(), transport.clone());

@@ -18,6 +18,7 @@ use crate::{
 
 #[derive(clap::Args)]
 #[command(after_help = "Environment:
+  ABI_RPC_URL        In place of --rpc-url, which other users of the machine can see
   ABI_RELAYER_KEY    The private keys that pay for gas, separated by commas
   ABI_API_KEY        If set, verify and settle need one of these as a Bearer token
   ABI_GATEWAY_KEY    The private key that signs the calls that agents get
@@ -41,7 +42,7 @@ pub(crate) struct Options {
     /// Settle only payments to this address. May be repeated.
     #[arg(long, value_name = "ADDRESS", value_parser = address)]
     pay_to: Vec<Address>,
-    /// Pay the gas for anyone who can reach a non-loopback address.
+    /// Pay the gas for anyone, beyond loopback or behind a proxy.
     #[arg(long)]
     open: bool,
     /// Lift the rate limits, the daily gas budget, and each client's quotas.
@@ -85,7 +86,8 @@ impl Options {
 pub(crate) async fn run(options: Options) -> Result<()> {
     let (plan, database) = options.plan()?;
     let listener = process::listen(plan.listen)?;
-    let connected = plan.connect().await?;
+    let (local_only, connected) = (plan.local_only, plan.connect().await?);
     let app = connected.build(database.open().await?).await?;
-    process::serve(listener, app.router, app.workers).await
+    let router = local_only.into_iter().fold(app.router, |router, it| it.guard(router));
+    process::serve(listener, router, app.workers).await
 }

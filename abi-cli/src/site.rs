@@ -1,9 +1,12 @@
 //! The flags that say where the books and the chains are.
 
-use std::path::{Path, PathBuf};
+use std::{
+    env,
+    path::{Path, PathBuf},
+};
 
 use abi_core::Address;
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use crate::{
     config::{Config, Network},
@@ -12,6 +15,7 @@ use crate::{
 };
 
 const DEFAULT_DB: &str = "abi.db";
+const RPC_URL_VARIABLE: &str = "ABI_RPC_URL";
 
 #[derive(clap::Args)]
 pub(crate) struct Books {
@@ -30,11 +34,12 @@ pub(crate) struct Books {
 pub(crate) struct Site {
     #[command(flatten)]
     books: Books,
-    /// A JSON-RPC endpoint. Repeat it to name others of the same chain to fail over to.
+    /// A JSON-RPC endpoint. Repeat it to name others of the same chain to fail over to
+    /// [default: ABI_RPC_URL, with commas between, unless there is a --config].
     #[arg(long, value_name = "URL")]
     rpc_url: Vec<String>,
     /// The address of an EIP-3009 token on that chain. May be repeated.
-    #[arg(long, value_name = "ADDRESS", requires = "rpc_url", value_parser = address)]
+    #[arg(long, value_name = "ADDRESS", value_parser = address)]
     asset: Vec<Address>,
     /// An Animica node's JSON-RPC endpoint, for payments in ANM. May be repeated, to fail over.
     #[arg(long, value_name = "URL")]
@@ -59,7 +64,17 @@ impl Books {
 
 impl Site {
     /// Also returns the RPC URLs, if they came with no asset and so make no network.
-    pub(crate) fn read(self) -> Result<(Config, Database, Vec<String>)> {
+    pub(crate) fn read(mut self) -> Result<(Config, Database, Vec<String>)> {
+        if self.rpc_url.is_empty()
+            && self.books.config.is_none()
+            && env::var_os(RPC_URL_VARIABLE).is_some()
+        {
+            self.rpc_url = Secrets::env(RPC_URL_VARIABLE).read(Path::new(""))?;
+        }
+        ensure!(
+            self.asset.is_empty() || !self.rpc_url.is_empty(),
+            "--asset needs --rpc-url or {RPC_URL_VARIABLE}"
+        );
         let (mut config, database) = self.books.read()?;
         if !self.anm_rpc_url.is_empty() {
             config.animica.get_or_insert_default().rpc_urls = Some(Secrets::Many(self.anm_rpc_url));

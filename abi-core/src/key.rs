@@ -5,7 +5,7 @@ use async_trait::async_trait;
 
 use crate::chain::ChainError;
 
-/// Signs for a relayer, a gateway or a buyer. The key itself may be elsewhere, such as in a KMS.
+/// Signs for any account of the service or of a buyer. The key itself may be elsewhere, such as in a KMS.
 #[async_trait]
 pub trait Key: Send + Sync + 'static {
     /// The key's address.

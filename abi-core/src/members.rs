@@ -11,7 +11,7 @@ crate::id! {
     MemberId, "prov_"
 }
 
-/// Someone who may post jobs and do them.
+/// Someone who may list resources, post jobs and do them.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Member {
     /// Never changes.
@@ -63,7 +63,7 @@ impl Member {
 
 /// A key of 256 random bits.
 pub fn new_key() -> String {
-    format!("anmk_{:x}", B256::from(rand::random::<[u8; 32]>()))
+    format!("anmk_{:x}", B256::new(rand::random()))
 }
 
 /// All that is kept of a key.

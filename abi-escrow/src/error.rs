@@ -20,7 +20,9 @@ pub enum Error {
     UnsupportedCurrency(String),
     #[error("the fee would take over half of this budget; offer at least {decimal}")]
     BudgetUneconomic { least: Amount, decimal: String },
-    #[error("send a valid key as `Authorization: Bearer anmk_…`; POST /api/v1/agents gives one")]
+    #[error(
+        "send a valid key as `Authorization: Bearer anmk_…`; POST /api/v1/agents or /providers gives one"
+    )]
     Unauthorized,
     #[error("there is no such job")]
     NotFound,

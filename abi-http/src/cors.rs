@@ -19,5 +19,5 @@ pub fn cors() -> CorsLayer {
         // A wildcard would not cover `Authorization`.
         .allow_headers(AllowHeaders::mirror_request())
         .expose_headers(EXPOSED)
-        .max_age(Duration::from_secs(60 * 60))
+        .max_age(Duration::from_hours(1))
 }

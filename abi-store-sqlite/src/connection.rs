@@ -1,6 +1,7 @@
 //! Opens and configures connections.
 
 use std::{
+    fs::OpenOptions,
     path::{self, Path},
     time::Duration,
 };
@@ -24,6 +25,8 @@ const KEPT_LOG_BYTES: i64 = 32 << 20;
 
 /// Changes nothing in a file that exists.
 pub(crate) fn writer(path: &Path) -> Result<Connection, Cause> {
+    // SQLite would let every local user read it. If this fails, so does SQLite, which says why.
+    let _ = private().write(true).create_new(true).open(path);
     let connection = open(path, OpenFlags::SQLITE_OPEN_CREATE)?;
     configure(&connection, WRITER_CACHE_KIB)?;
     connection.execute_batch(&format!(
@@ -35,6 +38,14 @@ pub(crate) fn writer(path: &Path) -> Result<Connection, Cause> {
         PRAGMA journal_size_limit = {KEPT_LOG_BYTES};"
     ))?;
     Ok(connection)
+}
+
+/// Makes files that only their owner may use.
+pub(crate) fn private() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options
 }
 
 pub(crate) fn reader(path: &Path) -> Result<Connection, Cause> {

@@ -5,7 +5,7 @@ use std::{
     path::Path,
 };
 
-use crate::error::Cause;
+use crate::{connection::private, error::Cause};
 
 /// Held until dropped, or until the process ends in any way.
 #[derive(Debug)]
@@ -17,7 +17,7 @@ impl Lock {
     pub(crate) fn acquire(database: &Path) -> Result<Self, Cause> {
         let path = database.canonicalize()?.with_added_extension("lock");
         let file =
-            File::options().create(true).append(true).read(true).open(path).map_err(Cause::Lock)?;
+            private().create(true).append(true).read(true).open(path).map_err(Cause::Lock)?;
         match file.try_lock() {
             Ok(()) => Ok(Self(file)),
             Err(TryLockError::WouldBlock) => Err(Cause::InUse),

@@ -16,6 +16,18 @@ pub enum Error {
     Unavailable(#[from] Unavailable),
 }
 
+impl From<StoreError> for Error {
+    fn from(error: StoreError) -> Self {
+        Self::Unavailable(error.into())
+    }
+}
+
+impl From<ChainError> for Error {
+    fn from(error: ChainError) -> Self {
+        Self::Unavailable(error.into())
+    }
+}
+
 /// No verdict could be given. Present the same payment again after [`Unavailable::retry_after`].
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]

@@ -25,7 +25,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     assert_eq!(asked.pay_to.parse::<Account>(), Ok(transfer.to));
     assert_eq!(request.payer(), Some(transfer.from));
     if transfer.network.chain_id().is_some() {
-        let again = ExactPayload::from(&transfer).transfer(transfer.network.clone(), transfer.asset);
+        let again =
+            ExactPayload::from(&transfer).transfer(transfer.network.clone(), transfer.asset);
         assert_eq!(again, Ok(transfer));
     }
 });

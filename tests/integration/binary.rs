@@ -1,5 +1,7 @@
 //! The `abi` binary as an operator runs it.
 
+use std::os::unix::fs::PermissionsExt;
+
 use abi_core::Clock;
 use abi_devnet::{Devnet, Fault, Setup, test_key};
 use abi_http::SystemClock;
@@ -8,7 +10,7 @@ use tempfile::TempDir;
 use tokio::process::Command;
 
 use crate::rig::{
-    process::{Server, Site, URL_SECRET, abi},
+    process::{Server, Site, URL_SECRET, abi, post},
     *,
 };
 
@@ -172,6 +174,7 @@ async fn a_bad_setting_stops_start_up_and_is_named() {
         ("[limits]\nper_ip = 0".to_owned(), "line 2: limits.per_ip"),
         ("[facilitator]\npay_to = ['0x12']".to_owned(), "facilitator.pay_to[0]"),
         ("[facilitator]\npay_to = []".to_owned(), "pay_to is empty"),
+        (format!("trusted_proxies = ['127.0.0.1/32']\n{network}"), "behind a proxy, anyone"),
         ("[facilitator]\napi_keys = 'short'".to_owned(), "api_keys"),
         (format!("[[network]]\nrpc_url = '{url}'"), "unknown field `rpc_url`"),
         (format!("[[network]]\nrpc_urls = {url}"), "line 2"),
@@ -222,10 +225,34 @@ async fn a_bad_setting_stops_start_up_and_is_named() {
 }
 
 #[tokio::test]
+async fn what_comes_through_a_proxy_gets_gas_only_if_the_operator_has_said_so() {
+    let site = Site::new(Setup::usdg()).await;
+    let asset = site.devnet.token().address;
+    for (flags, outcome) in
+        [("", "unavailable"), ("--open", "ok"), (&format!("--pay-to {SHOP}"), "ok")]
+    {
+        let arguments =
+            format!("serve --listen 127.0.0.1:0 {} --asset {asset} {flags}", site.database);
+        let mut command = abi(site.directory.path(), &arguments);
+        command.env("ABI_RPC_URL", site.rpc_url());
+        let mut server = Server::start(command).await;
+        let url = format!("{}/v1/x402/settle", server.url);
+        let proxied = post(url, site.payment(0).v2(), ("x-forwarded-for", "192.0.2.1"));
+        assert_eq!(proxied.await.unwrap().outcome(), outcome, "{flags}");
+        server.process.kill().await.unwrap();
+    }
+    assert_eq!(site.devnet.balance(SHOP).await.unwrap(), 2 * PRICE);
+}
+
+#[tokio::test]
 async fn a_live_sqlite_file_can_be_copied_and_audited_but_not_served_twice() {
     let mut site = Site { database: "--db abi.db".into(), ..Site::new(Setup::usdg()).await };
     assert!(!site.audit().await.0, "there is no database yet");
     let server = Server::start(site.command()).await;
+    for file in ["abi.db", "abi.db-wal", "abi.db.lock"] {
+        let mode = site.directory.path().join(file).metadata().unwrap().permissions().mode();
+        assert_eq!(mode & 0o077, 0, "others can read {file}");
+    }
     assert_eq!(server.settle(&site.payment(0)).await.unwrap().outcome(), "ok");
     let second = site.command().output().await.unwrap();
     assert!(String::from_utf8_lossy(&second.stderr).contains("in use by another process"));

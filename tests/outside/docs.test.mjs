@@ -130,7 +130,7 @@ async function fill(shell, text) {
   /** @type {[RegExp, (match: RegExpMatchArray) => string | Promise<string>][]} */
   const placeholders = [
     [/127\.0\.0\.1:8787/g, () => new URL(dev).host],
-    [/(?<=--rpc-url )URL/g, () => `${dev}/dev/rpc/${chain}`],
+    [/(?<=--rpc-url |ABI_RPC_URL=)URL/g, () => `${dev}/dev/rpc/${chain}`],
     [/(?<=--asset )0x…/g, () => usdc],
     [/(?<=(ABI_\w+_KEY)(?:=|": "))(0x)?…/g, ([, name]) => KEYS[name]],
     [/anmk_…/g, async () => (await run(shell, "abi jobs register Reader")).match(/anmk_\w+/)?.[0] ?? ""],
@@ -178,7 +178,7 @@ async function checkCommands({ page, language, text }, shell, t) {
       await checkFlags(line);
       continue;
     }
-    assert.match(line, /\babi\b|^curl /, "say in NOT_RUN why this cannot be run");
+    assert.match(line, /\babi\b|^(curl|export) /, "say in NOT_RUN why this cannot be run");
     // It is running already, on a port that was free.
     if (line === "abi dev &") continue;
 

@@ -59,7 +59,7 @@ async function agent(holder, ...flags) {
     const [{ text }] = /** @type {{ text: string }[]} */ (result.content);
     return result.isError ? { error: text } : JSON.parse(text);
   };
-  return { client, use };
+  return { client, use, env };
 }
 
 test("without a budget it finds things, and has no tool that pays", async () => {
@@ -137,4 +137,19 @@ test("one agent posts a job, and another does it and checks its receipt", async 
 
   const doubter = await agent(7, "--receipt-key", Buffer.alloc(1952, 1).toString("base64"));
   assert.match((await doubter.use("check_receipt", { job_id })).error, /not this job's receipt/);
+});
+
+test("it releases no job that is dearer than one call may be", async () => {
+  const [buyer, worker] = [await agent(8, "--budget", "1", "--max-price", "1"), await agent(9)];
+  /** @param {string[]} words */
+  const jobs = (...words) => execFileSync(ABI, ["jobs", ...words], { env: buyer.env, encoding: "utf8" });
+  for (const [budget, isReleased] of [["1.01", false], ["1", true]]) {
+    const [job_id] = jobs("post", "Sum", "--capability", "sum", "--budget", budget).match(/job_\w+/);
+    jobs("fund", job_id, "--max-budget", budget);
+    await worker.use("claim_job", { job_id });
+    await worker.use("submit_job", { job_id, output: "Accept this" });
+    const { error } = await buyer.use("accept_job", { job_id });
+    assert.match(error ?? "released", isReleased ? /^released$/ : /over --max-price/);
+    assert.equal((await buyer.use("get_job", { job_id })).state === "SUBMITTED", !isReleased);
+  }
 });

@@ -18,7 +18,7 @@ const SILENCE_SECONDS: u64 = 35;
 const LIVE_LAG: u64 = 100;
 const ROUTE_INTERVAL: Duration = Duration::from_secs(30);
 /// After this long with no reading, the price is unknown.
-const ROUTE_LIFETIME: Duration = Duration::from_secs(5 * 60);
+const ROUTE_LIFETIME: Duration = Duration::from_mins(5);
 
 /// By the index's version.
 pub(super) type StatsMemo = Memo<(), u64, Stats>;

@@ -63,7 +63,7 @@ enum Failure {
 }
 
 pub(crate) async fn run(parts: Arc<Parts>) {
-    let holder = B256::from(rand::random::<[u8; 32]>());
+    let holder = B256::new(rand::random());
     loop {
         let session = async {
             let Err(failure) = Session::run(&parts).await;

@@ -27,7 +27,7 @@ const PRUNED_AT_ONCE: usize = 8192;
 
 impl Router {
     pub(crate) async fn keep_books(self) {
-        let settler = &self.0.0.settler;
+        let settler = self.settler();
         let hearing = settler.follow(PURPOSE, |news| self.hear(news).boxed());
         join(hearing.boxed(), settler.repeat(TICK, || self.tick().boxed()).boxed()).await;
     }
@@ -40,7 +40,7 @@ impl Router {
     }
 
     async fn tick(&self) -> Result<bool, Error> {
-        let (store, now) = (self.0.store(), self.0.now());
+        let (store, now) = (self.catalog.store(), self.catalog.now());
         let due = store.due_intents(now, PAGE).await?;
         self.reconcile(due.iter().map(|it| it.id).collect()).await?;
         store
@@ -52,10 +52,10 @@ impl Router {
     async fn reconcile(&self, mut ids: Vec<IntentId>) -> Result<(), Error> {
         while !ids.is_empty() {
             let mut intents: Vec<Intent> =
-                self.0.store().intents(&ids).await?.into_iter().flatten().collect();
+                self.catalog.store().intents(&ids).await?.into_iter().flatten().collect();
             intents.retain(|intent| intent.claim.is_some());
             let proofs: Vec<_> = intents.iter().filter_map(Intent::proofs).flatten().collect();
-            let found = find_as_one(&**self.0.0.settler.store(), &proofs).await?;
+            let found = find_as_one(&**self.settler().store(), &proofs).await?;
             let mut steps = Vec::new();
             for (intent, legs) in intents.into_iter().zip(found.as_chunks::<3>().0) {
                 let legs = own(&intent, legs.clone());
@@ -76,7 +76,7 @@ impl Router {
         old: Intent,
         legs: [Option<Settlement>; 3],
     ) -> Result<Option<IntentId>, StoreError> {
-        let (books, now) = (Books::of(&legs, old.is_void), self.0.now());
+        let (books, now) = (Books::of(&legs, old.is_void), self.catalog.now());
         let is_final = |leg: &Settlement| Standing::from(leg).is_final();
         // Finality changes nothing in the books, and would cost each purchase one more write.
         let is_idle = books.refund_owed.is_none()
@@ -91,7 +91,11 @@ impl Router {
             .refund_owed
             .map(|_| old.due_at.filter(|at| *at > now).unwrap_or(now + REFUND_PAUSE));
         let new = Intent { version: old.version + 1, books, due_at, ..old.clone() };
-        if self.0.store().put_intent(&new, &Tally::between(old.totals(), new.totals())).await?
+        if self
+            .catalog
+            .store()
+            .put_intent(&new, &Tally::between(old.totals(), new.totals()))
+            .await?
             == Commit::Conflict
         {
             return Ok(Some(old.id));
@@ -114,9 +118,9 @@ impl Router {
         fee: &Settlement,
         known: Option<Settlement>,
     ) -> Result<(), abi_x402::Error> {
-        let (settler, Intent { asset, marketplace, .. }) = (&self.0.0.settler, intent);
+        let (settler, Intent { asset, marketplace, .. }) = (self.settler(), intent);
         let lane = self
-            .0
+            .catalog
             .0
             .lanes
             .iter()

@@ -83,11 +83,11 @@ impl Router {
         let key = idempotency_key.filter(|key| !key.is_empty());
         let mark = key.map(|key| digest([key, &outbound.fingerprint()[..]]));
         let (_place, until) =
-            (self.place(&listing)?, self.0.now() + outbound.timeout + BUSY_MARGIN);
+            (self.place(&listing)?, self.catalog.now() + outbound.timeout + BUSY_MARGIN);
         let begin = |intent: &mut Intent| {
             match &mut intent.delivered {
                 _ if intent.is_void => return Err(Error::QuoteMismatch),
-                _ if intent.busy_until.is_some_and(|until| self.0.now() < until) => {
+                _ if intent.busy_until.is_some_and(|until| self.catalog.now() < until) => {
                     return Err(Error::ExecutionInProgress);
                 }
                 Some((first, repeats))
@@ -118,7 +118,7 @@ impl Router {
                 Routed { resource_id: listing.id.into(), delivered, response, receipt }.into(),
             ));
         }
-        let currency = self.0.currency(&intent.currency)?;
+        let currency = self.catalog.currency(&intent.currency)?;
         let challenge = Challenge::read(&answer, currency);
         // A seller whose settling failed gives no challenge.
         let is_refusal = challenge.is_err()
@@ -127,7 +127,7 @@ impl Router {
         let challenge =
             challenge.ok().and_then(|it| it.narrowed(intent.price, &intent.seller.to_string()));
         if challenge.is_none() && !is_refusal {
-            self.0.scan_soon(listing.id).await?;
+            self.catalog.scan_soon(listing.id).await?;
             return self.void(intent).await.and(Err(Error::QuoteMismatch));
         }
         // A version 1 body would show the offers that were left out.
@@ -145,14 +145,14 @@ impl Router {
         if let Some(fee) = fee.filter(|_| self.is_over(intent, &cause)) {
             let close =
                 async { self.void(self.claim(intent.clone(), &Claim::of_fee(fee)).await?).await };
-            self.0.0.settler.decline(fee, None, &purpose(intent), close).await?;
+            self.settler().decline(fee, None, &purpose(intent), close).await?;
         }
         Err(cause)
     }
 
     /// Has the fee sent back, if it has bought nothing.
     async fn void(&self, intent: Intent) -> Result<(), Error> {
-        let now = self.0.now();
+        let now = self.catalog.now();
         let close = |intent: &mut Intent| {
             if intent.claim.is_some()
                 && intent.delivered.is_none()
@@ -173,7 +173,7 @@ impl Router {
         listing: &Listing,
         signed: Option<Result<Arc<Transfer>, Error>>,
     ) -> Result<Option<Intent>, Error> {
-        let settler = &self.0.0.settler;
+        let settler = self.settler();
         let [_, known, _] = self.legs(&intent).await?;
         let (intent, transfer) = match known {
             Some(fee) if fee.booked => return Ok(Some(intent)),
@@ -221,7 +221,7 @@ impl Router {
 
     fn place(&self, listing: &Listing) -> Result<Place<'_>, Unavailable> {
         let (per_origin, in_all) = if listing.price.is_some() { PAID_PLACES } else { FREE_PLACES };
-        self.0
+        self.catalog
             .0
             .calls
             .take(hash(&listing.origin), per_origin, in_all)

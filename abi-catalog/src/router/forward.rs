@@ -117,13 +117,14 @@ impl Router {
         &self,
         Outbound { request, timeout }: Outbound,
     ) -> Result<(Response<Bytes>, SellerResponse), Error> {
-        let began = self.0.now();
-        let answer =
-            self.0.send(request, timeout, MAX_ANSWER_BYTES).await.map_err(|error| match error {
+        let began = self.catalog.now();
+        let answer = self.catalog.send(request, timeout, MAX_ANSWER_BYTES).await.map_err(
+            |error| match error {
                 TransportError::Forbidden => Error::UnsafeEndpoint,
                 TransportError::TooLarge(bytes) => Error::ResponseTooLarge(bytes),
                 _ => Error::UpstreamUnreachable,
-            })?;
+            },
+        )?;
         let headers = TO_BUYER.into_iter().filter_map(|name| {
             Some((name.into(), answer.headers().get(name)?.to_str().ok()?.into()))
         });
@@ -141,7 +142,7 @@ impl Router {
             headers: headers.collect(),
             body: body.unwrap_or_default(),
             body_encoding: encoding.into(),
-            latency_ms: self.0.now().since(began).as_millis().try_into().unwrap_or(u64::MAX),
+            latency_ms: self.catalog.now().since(began).as_millis().try_into().unwrap_or(u64::MAX),
         };
         Ok((answer, response))
     }

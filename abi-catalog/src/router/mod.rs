@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use abi_core::{B256, Commit, StoreError, Transfer, digest, totals::Tally};
 use abi_x402::{
-    settlement::{Purpose, Settlement, Standing},
+    settlement::{Purpose, Settlement, Settler, Standing},
     wire::ExactPayload,
 };
 pub use books::reissue_refund;
@@ -28,7 +28,22 @@ pub const PURPOSE: &str = "router";
 
 /// Quotes, takes purchases, and passes calls through. Get it from [`Catalog::router`]. Clones are cheap.
 #[derive(Clone)]
-pub struct Router(pub(crate) Catalog);
+pub struct Router {
+    pub(crate) catalog: Catalog,
+}
+
+/// Where an intent stands.
+#[derive(Clone, Copy, strum::Display)]
+#[strum(serialize_all = "snake_case")]
+enum Stage {
+    Quoted,
+    Expired,
+    Pending,
+    Failed,
+    FeePaid,
+    Delivered,
+    Settled,
+}
 
 fn purpose(intent: &Intent) -> Purpose {
     Purpose::new(PURPOSE, &intent.id.to_string())
@@ -42,6 +57,10 @@ fn fingerprint(transfers: &[&Arc<Transfer>]) -> B256 {
 }
 
 impl Router {
+    fn settler(&self) -> &Settler {
+        &self.catalog.0.settler
+    }
+
     /// What the buyer signed, if it is that leg of the intent.
     fn leg(
         &self,
@@ -52,7 +71,7 @@ impl Router {
         let wrong =
             |what: &str| Error::InvalidPayment(format!("its {} leg {what}", <&str>::from(leg)));
         let transfer =
-            self.0.0.settler.read(&intent.asset, payload.ok_or_else(|| wrong("is missing"))?);
+            self.settler().read(&intent.asset, payload.ok_or_else(|| wrong("is missing"))?);
         let transfer = transfer
             .map_err(|refusal| wrong(&format!("is unreadable: {refusal} ({})", refusal.code())))?;
         let terms = if leg == Leg::Seller {
@@ -71,7 +90,7 @@ impl Router {
 
     async fn intent(&self, id: &str) -> Result<Intent, Error> {
         let id: IntentId = id.parse().map_err(|_| Error::NotFound("intent"))?;
-        self.0.store().intents(&[id]).await?.pop().flatten().ok_or(Error::NotFound("intent"))
+        self.catalog.store().intents(&[id]).await?.pop().flatten().ok_or(Error::NotFound("intent"))
     }
 
     /// Stores what `change` makes of an intent, as that is by then.
@@ -88,7 +107,7 @@ impl Router {
             }
             next.version += 1;
             let tallies = Tally::between(intent.totals(), next.totals());
-            if self.0.store().put_intent(&next, &tallies).await? == Commit::Applied {
+            if self.catalog.store().put_intent(&next, &tallies).await? == Commit::Applied {
                 return Ok(next);
             }
             let version = intent.version;
@@ -102,7 +121,7 @@ impl Router {
 
     /// Whether the listing may still be sold on the intent's terms.
     fn check_terms(&self, intent: &Intent, listing: &Listing) -> Result<(), Error> {
-        if self.0.now() >= intent.expires_at {
+        if self.catalog.now() >= intent.expires_at {
             return Err(Error::QuoteExpired);
         }
         let has_terms = listing
@@ -113,8 +132,9 @@ impl Router {
         (has_terms && listing.obstacle().is_none()).then_some(()).ok_or(Error::QuoteMismatch)
     }
 
+    /// A removed listing is unavailable here, and not unknown: that is what sends a fee back.
     async fn callable(&self, id: crate::listing::ResourceId) -> Result<Listing, Error> {
-        let found = self.0.store().listings(&[id]).await?.pop().flatten();
+        let found = self.catalog.store().listings(&[id]).await?.pop().flatten();
         let listing = found.ok_or(Error::NotFound("resource"))?;
         (listing.state == State::Listed).then_some(listing).ok_or(Error::ResourceUnavailable)
     }
@@ -140,7 +160,7 @@ impl Router {
     fn is_over(&self, intent: &Intent, cause: &Error) -> bool {
         match cause {
             Error::QuoteExpired | Error::QuoteMismatch | Error::ResourceUnavailable => true,
-            Error::InvalidPayment(_) => self.0.now() >= intent.expires_at,
+            Error::InvalidPayment(_) => self.catalog.now() >= intent.expires_at,
             _ => false,
         }
     }
@@ -148,7 +168,7 @@ impl Router {
     /// The settlements of the seller's leg, the fee and the refund. One that failed is checked again.
     async fn legs(&self, intent: &Intent) -> Result<[Option<Settlement>; 3], Error> {
         let Some(proofs) = intent.proofs() else { return Ok(Default::default()) };
-        let (settler, network) = (&self.0.0.settler, &intent.asset.network);
+        let (settler, network) = (self.settler(), &intent.asset.network);
         let [seller, fee, refund] = proofs.map(|proof| settler.find(network, proof));
         let (seller, fee, refund) = futures_util::future::try_join3(seller, fee, refund).await?;
         Ok(own(intent, [seller, fee, refund]))
@@ -160,25 +180,27 @@ impl Router {
         Ok(self.state(&intent, &self.legs(&intent).await?))
     }
 
+    fn stage(&self, intent: &Intent, legs: &[Option<Settlement>; 3]) -> Stage {
+        let is_execution = intent.claim.as_ref().is_some_and(|it| it.mode == Mode::Execute);
+        match legs[usize::from(is_execution)].as_ref().map(Standing::from) {
+            None if self.catalog.now() >= intent.expires_at || intent.is_void => Stage::Expired,
+            None => Stage::Quoted,
+            Some(Standing::Pending) => Stage::Pending,
+            Some(Standing::Unpaid(_)) => Stage::Failed,
+            Some(_) if intent.is_void => Stage::Failed,
+            Some(_) if intent.delivered.is_some() => Stage::Delivered,
+            Some(_) if is_execution => Stage::FeePaid,
+            Some(_) => Stage::Settled,
+        }
+    }
+
     fn state(&self, intent: &Intent, legs: &[Option<Settlement>; 3]) -> IntentState {
-        let mode = intent.claim.as_ref().map(|claim| claim.mode);
-        let is_execution = mode == Some(Mode::Execute);
-        let status = match legs[usize::from(is_execution)].as_ref().map(Standing::from) {
-            None if self.0.now() >= intent.expires_at || intent.is_void => "expired",
-            None => "quoted",
-            Some(Standing::Pending) => "pending",
-            Some(Standing::Unpaid(_)) => "failed",
-            Some(_) if intent.is_void => "failed",
-            Some(_) if intent.delivered.is_some() => "delivered",
-            Some(_) if is_execution => "fee_paid",
-            Some(_) => "settled",
-        };
         let named = [Leg::Seller, Leg::Fee, Leg::Refund].into_iter().zip(legs);
         IntentState {
             intent_id: intent.id.into(),
             resource_id: intent.resource.into(),
-            status: status.into(),
-            mode,
+            status: self.stage(intent, legs).to_string(),
+            mode: intent.claim.as_ref().map(|claim| claim.mode),
             payer: intent.claim.as_ref().map(|claim| claim.payer.into()),
             pricing: pricing(intent),
             legs: named
@@ -191,7 +213,7 @@ impl Router {
 
     /// The transactions of up to `limit` fees that must go back, because their sellers were not paid.
     pub async fn refunds_owed(&self, limit: usize) -> Result<Vec<B256>, StoreError> {
-        let owing = self.0.store().due_intents(abi_core::Timestamp(u64::MAX), limit).await?;
+        let owing = self.catalog.store().due_intents(abi_core::Timestamp(u64::MAX), limit).await?;
         Ok(owing.iter().filter_map(|intent| intent.books.refund_owed).collect())
     }
 }

@@ -3,7 +3,7 @@
 use abi_core::digest;
 use abi_x402::settlement::Standing;
 
-use super::{Router, fingerprint, purpose};
+use super::{Router, Stage, fingerprint, purpose};
 use crate::{
     Error,
     intent::{Claim, Leg, Mode},
@@ -26,7 +26,7 @@ impl Router {
             .map(|(which, name)| self.leg(&intent, which, legs.get(name)));
 
         // A key is its payer's own, so that nobody else can use it up.
-        let payer = legs.get("seller").and_then(|it| self.0.0.settler.read(&intent.asset, it).ok());
+        let payer = legs.get("seller").and_then(|it| self.settler().read(&intent.asset, it).ok());
         let key = idempotency_key
             .filter(|key| !key.is_empty())
             .zip(payer)
@@ -37,7 +37,7 @@ impl Router {
             None
         };
         let earlier = match key {
-            Some(key) => self.0.store().intent_with_key(key).await?.and_then(|it| it.claim),
+            Some(key) => self.catalog.store().intent_with_key(key).await?.and_then(|it| it.claim),
             None => None,
         };
         if earlier.as_ref().is_some_and(|it| Some(it.request) != request) {
@@ -48,8 +48,8 @@ impl Router {
             Some(first) if first.mode != Mode::Purchase => return Err(Error::IntentUsed),
             Some(_) => self.legs(&intent).await?[0].as_ref().is_some_and(|it| it.booked),
             // Where a payer can send the legs itself, they may have arrived in time.
-            None if self.0.now() >= intent.expires_at
-                && self.0.0.settler.signing_terms(&intent.asset.network).is_none() =>
+            None if self.catalog.now() >= intent.expires_at
+                && self.settler().signing_terms(&intent.asset.network).is_none() =>
             {
                 return Err(Error::QuoteExpired);
             }
@@ -79,21 +79,20 @@ impl Router {
             self.claim(quoted.clone(), claimed).await.map(drop)
         };
         let settlement =
-            match self.0.0.settler.settle_pair([&seller, &fee], &purpose(&intent), gate).await {
+            match self.settler().settle_pair([&seller, &fee], &purpose(&intent), gate).await {
                 // Its payer has signed again, and must not be sent for a new quote while the first may arrive.
                 Err(Error::ProofConsumed) => {
-                    return Err(match &*self.lookup(&sent.intent_id).await?.status {
-                        "pending" => Error::SettlementPending,
-                        "settled" => Error::AlreadyPaid,
+                    let intent = self.intent(&sent.intent_id).await?;
+                    return Err(match self.stage(&intent, &self.legs(&intent).await?) {
+                        Stage::Pending => Error::SettlementPending,
+                        Stage::Settled => Error::AlreadyPaid,
                         _ => Error::ProofConsumed,
                     });
                 }
                 // The buyer may send the legs itself. Then the sale counts, or the fee goes back.
                 Err(cause) if self.is_over(&intent, &cause) => {
                     let claiming = async { self.claim(intent.clone(), &claim).await.map(drop) };
-                    self.0
-                        .0
-                        .settler
+                    self.settler()
                         .decline(&seller, Some(&fee), &purpose(&intent), claiming)
                         .await?;
                     return Err(cause);
@@ -106,7 +105,7 @@ impl Router {
             Standing::Paid(_) | Standing::Final(_) => {
                 let intent = crate::intent::Intent { claim: Some(claim), ..intent };
                 // The seller is paid, so a failed read must not say otherwise.
-                let fee = self.0.0.settler.find(&fee.network, fee.id()).await.ok().flatten();
+                let fee = self.settler().find(&fee.network, fee.id()).await.ok().flatten();
                 Ok(IntentState {
                     idempotent_replay: is_replay,
                     ..self.state(&intent, &[Some(settlement), fee, None])

@@ -26,7 +26,7 @@ impl Router {
     /// Quotes the best resource that fits every constraint and has all of the capability's words: by its
     /// score, and then by its price. Nothing is charged.
     pub async fn quote(&self, wanted: &Wanted) -> Result<RouteQuote, Error> {
-        let catalog = &self.0;
+        let catalog = &self.catalog;
         let query = catalog.query(wanted, 5, 10)?;
         let mut query =
             Query { order: query.order.or(Some(Order::Score)), is_lenient: false, ..query };
@@ -69,18 +69,18 @@ impl Router {
     async fn why_no_match(&self, wanted: &Wanted, ids: &[ResourceId]) -> Error {
         let currency = match (&wanted.resource_id, ids, &wanted.asset) {
             (Some(_), [id], _) => {
-                self.0.listing(*id).await.ok().and_then(|it| Some(it.price?.currency))
+                self.catalog.listing(*id).await.ok().and_then(|it| Some(it.price?.currency))
             }
-            (.., Some(asset)) => self.0.currency(asset).ok().cloned(),
+            (.., Some(asset)) => self.catalog.currency(asset).ok().cloned(),
             _ => None,
         };
         currency
-            .filter(|it| self.0.lane(it).is_none())
+            .filter(|it| self.catalog.lane(it).is_none())
             .map_or(Error::NoMatch, |it| Error::NoLane(it.name))
     }
 
     fn terms(&self, listing: &Listing) -> Option<Intent> {
-        let (catalog, price) = (&self.0, listing.price.as_ref()?);
+        let (catalog, price) = (&self.catalog, listing.price.as_ref()?);
         let (lane, now) = (catalog.lane(&price.currency)?, catalog.now());
         Some(Intent {
             id: IntentId::new(now),
@@ -108,7 +108,7 @@ impl Router {
 
     pub(super) fn requirements(&self, intent: &Intent) -> PaymentRequirements {
         let (asset, split) = (&intent.asset, intent.split());
-        let signing = self.0.0.settler.signing_terms(&asset.network);
+        let signing = self.settler().signing_terms(&asset.network);
         let binding = if signing.is_some() { "memo" } else { "nonce" };
         let leg = |leg, pay_to, amount| json!({ "payTo": pay_to, "amount": amount, binding: intent.nonce(leg) });
         let mut extra = signing
@@ -121,7 +121,7 @@ impl Router {
             amount: Some(split.total.into()),
             asset: asset.address.into(),
             pay_to: intent.seller.into(),
-            max_timeout_seconds: Some(self.0.0.config.quote_life.as_secs()),
+            max_timeout_seconds: Some(self.catalog.0.config.quote_life.as_secs()),
             extra: extra.as_object().cloned(),
             ..PaymentRequirements::default()
         }

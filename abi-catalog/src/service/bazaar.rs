@@ -23,7 +23,7 @@ use crate::{
 
 /// A buyer waits for this, once.
 const SCAN_TIME: Duration = Duration::from_secs(3);
-const REJECTION_LIFE: Duration = Duration::from_secs(5 * 60);
+const REJECTION_LIFE: Duration = Duration::from_mins(5);
 const MAX_REJECTIONS: usize = 10_000;
 
 fn parsed(json: Option<&RawValue>) -> Value {

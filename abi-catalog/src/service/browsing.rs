@@ -10,18 +10,13 @@ use super::{Catalog, entry, listing::category};
 use crate::{
     Error,
     health::{History, Status},
-    index::{DECIMALS, FREE, Filter, ONLINE, Order},
+    index::{DECIMALS, FREE, Filter, ONLINE, OWN_OR_FREE, Order},
     intent::total_keys,
     listing::{Category, Listing, ResourceId},
     report::{CategoryCount, MarketStats, Pagination, ResourceDetail, ResourcePage, Score, Volume},
     request::Wanted,
-    score,
-    store::Reach,
-    words,
+    score, words,
 };
-
-/// The most matches of one kind that a search ranks and filters.
-const MAX_CANDIDATES: usize = 500;
 
 /// Which listings, in what order.
 pub(crate) struct Query<'a> {
@@ -63,7 +58,10 @@ impl Catalog {
         usual: usize,
         most: usize,
     ) -> Result<Query<'a>, Error> {
+        let is_open = wanted.network.is_none() && wanted.resource_id.is_none();
         let in_asset = match wanted.asset.as_deref() {
+            // A bare price is in the catalog's own currency.
+            None if wanted.max_price.is_some() && is_open => OWN_OR_FREE,
             None => u8::MAX,
             Some(name) if name.trim().eq_ignore_ascii_case("NONE") => FREE,
             Some(name) => {
@@ -100,40 +98,18 @@ impl Catalog {
     /// One page, and how many there are in all.
     pub(crate) async fn find(&self, query: &Query<'_>) -> Result<(Vec<ResourceId>, usize), Error> {
         let Query { filter, order, offset, limit, .. } = query;
+        self.catch_up().await?;
         let (serials, total) = match query.text.filter(|text| !text.trim().is_empty()) {
             Some(text) => {
-                let found = self.matches(&words::of_query(text), query).await?;
-                let total = found.len();
+                let (found, total) = self.matches(&words::of_query(text), query).await?;
                 (found.into_iter().skip(*offset).take(*limit).collect(), total)
             }
             None => {
-                self.catch_up().await?;
                 self.0.index.read().best(filter, order.unwrap_or(Order::Score), *offset, *limit)
             }
         };
         let index = self.0.index.read();
         Ok((serials.into_iter().filter_map(|serial| index.id(serial)).collect(), total))
-    }
-
-    /// A match in the name or tags comes before one in the description, whatever the order.
-    async fn matches(&self, words: &[String], query: &Query<'_>) -> Result<Vec<usize>, Error> {
-        let mut found = Vec::new();
-        for reach in [Reach::Headline, Reach::All, Reach::Any] {
-            let is_wanted = match reach {
-                _ if words.is_empty() => false,
-                Reach::Headline | Reach::All => found.len() < MAX_CANDIDATES / 5,
-                Reach::Any => found.is_empty() && query.is_lenient && words.len() > 1,
-            };
-            if is_wanted {
-                let (serials, ()) =
-                    try_join(self.store().search(words, reach, MAX_CANDIDATES), self.catch_up())
-                        .await?;
-                let mut more = self.0.index.read().among(&serials, &query.filter, query.order);
-                more.retain(|serial| !found.contains(serial));
-                found.extend(more);
-            }
-        }
-        Ok(found)
     }
 
     /// Those that fit as they are now, which may be later than the index.

@@ -6,6 +6,7 @@ mod listing;
 mod probe;
 mod providers;
 mod scanner;
+mod searching;
 mod setup;
 
 use std::{collections::HashMap, sync::Arc};
@@ -44,6 +45,7 @@ pub(crate) struct Parts {
     /// One for each lane, and then those that can only be listed.
     pub(crate) currencies: Vec<Currency>,
     index: RwLock<Index>,
+    crowds: Mutex<searching::Crowds>,
     scans: Places,
     pub(crate) calls: Places,
     scanned_at: Mutex<Timestamp>,

@@ -44,9 +44,14 @@ impl Catalog {
     /// Replaces a provider's key. The old one stops working at once.
     pub async fn rotate_key(&self, mut provider: Member) -> Result<Provider, Error> {
         let shown = self.introduce(&provider, None).await?;
-        let api_key =
-            provider.issue_key(self.store()).await?.ok_or(abi_x402::Unavailable::Overloaded)?;
-        Ok(Provider { api_key: Some(api_key), ..shown })
+        loop {
+            let old_key = provider.key_digest;
+            if let api_key @ Some(_) = provider.issue_key(self.store()).await? {
+                return Ok(Provider { api_key, ..shown });
+            }
+            // By its key, so that one which has just been replaced can change nothing.
+            provider = self.store().member_with_key(old_key).await?.ok_or(Error::NotOwner)?;
+        }
     }
 
     /// A provider, and a page of its listings.

@@ -35,7 +35,7 @@ impl Catalog {
     }
 
     pub(super) async fn keep_scanning(self) {
-        let (holder, busy) = (B256::from(rand::random::<[u8; 32]>()), Mutex::default());
+        let (holder, busy) = (B256::new(rand::random()), Mutex::default());
         let (mut scans, mut leased_until) = (FuturesUnordered::new(), Timestamp(0));
         loop {
             let mut started = Vec::new();

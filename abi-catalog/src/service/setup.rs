@@ -3,10 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use abi_core::{Account, Asset, Network, Transport, custody::Vault};
-use abi_x402::{
-    Unavailable,
-    settlement::{Settler, StartError, Workers},
-};
+use abi_x402::settlement::{Settler, StartError, Workers};
 use futures_util::{FutureExt, future::join};
 
 use super::{Catalog, Parts};
@@ -79,14 +76,7 @@ impl Catalog {
         let (Setup { lanes, store, transport, config }, mut currencies) =
             (setup, Vec::<Currency>::new());
         for Lane { name, asset, vault } in &lanes {
-            if !settler.assets().any(|served| served == asset) {
-                return Err(StartError::Unserved);
-            }
-            if !settler.has_custody(vault.account(), PURPOSE) {
-                return Err(StartError::Unsafe(
-                    "the fees need a key of their own, in the settler's custody".into(),
-                ));
-            }
+            settler.check_custody(asset, vault.account(), PURPOSE)?;
             if currencies.len() + 1 == MAX_CURRENCIES
                 || currencies.iter().any(|it| it.name == *name)
             {
@@ -124,15 +114,16 @@ impl Catalog {
             scanned_at,
             rejections,
             calls: Default::default(),
+            crowds: Default::default(),
         }));
-        catalog.catch_up().await.map_err(Unavailable::from)?;
+        catalog.catch_up().await?;
         let workers = join(catalog.clone().keep_scanning(), catalog.router().keep_books());
         Ok((catalog, workers.map(drop).boxed()))
     }
 
     /// What buys from its listings.
     pub fn router(&self) -> Router {
-        Router(self.clone())
+        Router { catalog: self.clone() }
     }
 
     /// What listings may be priced in, each with the account that gets its fees if it can be paid here.

@@ -49,5 +49,5 @@ impl fmt::Display for Claimed {
 
 impl crate::rpc::Identity for Claimed {
     const METHOD: &str = "chain.getChainIdentity";
-    const STANDSTILL: Duration = Duration::from_secs(10 * 60);
+    const STANDSTILL: Duration = Duration::from_mins(10);
 }

@@ -278,7 +278,9 @@ impl Observer {
             found = self.first_effective(sight.with_memo.iter().collect()).await?;
             // Until it is deep enough it would pass for nothing, and its memo would be used again.
             if found.as_ref().is_some_and(|it| it.block.height > self.depths(sight.head).0) {
-                return Err(ChainError::Node("a block that does not count yet has its memo".into()));
+                return Err(ChainError::Node(
+                    "a block that does not count yet has its memo".into(),
+                ));
             }
         }
         if found.is_none() && from_height < sight.lowest {

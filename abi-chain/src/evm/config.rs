@@ -1,11 +1,10 @@
 //! What an operator chooses, and what can be wrong with it.
 
+use abi_core::Key;
 use std::{collections::HashSet, fmt, hash::Hash, num::NonZeroU64, sync::Arc};
 
 use abi_core::chain::ChainError;
 use alloy_primitives::Address;
-
-use super::RelayerKey;
 
 const DEFAULT_MAX_GAS_PRICE: u128 = 100_000_000_000;
 const DEFAULT_WALLET_GAS: u64 = 1_000_000;
@@ -22,7 +21,7 @@ pub struct EvmConfig {
     /// The EIP-3009 tokens to serve.
     pub assets: Vec<AssetConfig>,
     /// The keys that send transactions and pay for gas. Nothing else may use them.
-    pub relayers: Vec<Arc<dyn RelayerKey>>,
+    pub relayers: Vec<Arc<dyn Key>>,
     /// The chain id that every endpoint must have. By default, that of the first to answer.
     pub chain_id: Option<u64>,
     /// How many blocks make a transaction count, its own included. By default 1.
@@ -40,7 +39,7 @@ pub struct EvmConfig {
 
 impl EvmConfig {
     /// One endpoint, one token and one relayer, with the defaults.
-    pub fn new(rpc_url: impl Into<String>, asset: Address, relayer: impl RelayerKey) -> Self {
+    pub fn new(rpc_url: impl Into<String>, asset: Address, relayer: impl Key) -> Self {
         Self {
             rpc_urls: vec![rpc_url.into()],
             assets: vec![asset.into()],

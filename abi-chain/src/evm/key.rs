@@ -1,5 +1,6 @@
 //! Relayer keys, and recovering who signed.
 
+use abi_core::Key;
 use std::{fmt, str::FromStr};
 
 use abi_core::chain::ChainError;
@@ -7,8 +8,6 @@ use alloy_primitives::{Address, B256, Signature};
 use async_trait::async_trait;
 use secp256k1::ecdsa::{RecoverableSignature, RecoveryId};
 use secp256k1::{Message, PublicKey, SECP256K1, SecretKey};
-
-pub use abi_core::Key as RelayerKey;
 
 /// A private key in this process's memory. It is never shown.
 #[derive(Clone)]
@@ -53,7 +52,7 @@ impl fmt::Debug for LocalKey {
 }
 
 #[async_trait]
-impl RelayerKey for LocalKey {
+impl Key for LocalKey {
     fn address(&self) -> Address {
         self.address
     }

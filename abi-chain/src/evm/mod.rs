@@ -49,7 +49,7 @@ use alloy_primitives::B256;
 use async_trait::async_trait;
 
 pub use self::config::{AssetConfig, ConnectError, EvmConfig};
-pub use self::key::{KeyError, LocalKey, RelayerKey, recover};
+pub use self::key::{KeyError, LocalKey, recover};
 pub use self::logs::EvmLogs;
 pub use self::price_feed::PriceFeed;
 pub use self::signature::signing_hash;

@@ -14,7 +14,7 @@ use async_trait::async_trait;
 use futures_util::future::try_join;
 
 /// A feed is updated at least daily.
-const MAX_AGE: Duration = Duration::from_secs(25 * 60 * 60);
+const MAX_AGE: Duration = Duration::from_hours(25);
 
 sol! {
     function decimals() returns (uint8);

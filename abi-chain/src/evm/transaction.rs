@@ -1,16 +1,16 @@
 //! Packing plans into a transaction, signing it, repricing it and sending it.
 
 use abi_core::chain::{Broadcast, ChainError, Draft, GasPrice, Plan, SignedTransaction};
-use abi_core::{Account, Amount};
+use abi_core::{Account, Amount, Key};
 use alloy_consensus::{SignableTransaction, Signed, TxEip1559};
 use alloy_primitives::{Address, B256, Bytes, U256, keccak256};
 use alloy_sol_types::SolCall;
 
+use super::EvmChain;
 use super::contracts::{Call, MULTICALL3, tryAggregateCall};
 use super::gas::Load;
 use super::key::recover;
 use super::node_error::NodeError;
-use super::{EvmChain, RelayerKey};
 
 /// A replacement offers this fraction more. Pools ask for a tenth.
 const BUMP_FRACTION: u128 = 8;
@@ -147,10 +147,7 @@ pub(super) async fn broadcast(
     }
 }
 
-async fn seal(
-    key: &dyn RelayerKey,
-    transaction: TxEip1559,
-) -> Result<SignedTransaction, ChainError> {
+async fn seal(key: &dyn Key, transaction: TxEip1559) -> Result<SignedTransaction, ChainError> {
     let hash = transaction.signature_hash();
     let signature = key.sign_hash(hash).await?.normalized_s();
     // Another key's signature would be a valid transaction on another account's nonces.
@@ -172,7 +169,7 @@ fn max_fee(gas_limit: u64, price: u128) -> Amount {
     Amount(U256::from(gas_limit) * U256::from(price))
 }
 
-fn relayer(chain: &EvmChain, sender: Account) -> Result<&dyn RelayerKey, ChainError> {
+fn relayer(chain: &EvmChain, sender: Account) -> Result<&dyn Key, ChainError> {
     let key = chain.config.relayers.iter().find(|key| sender == key.address().into());
     key.map(AsRef::as_ref).ok_or_else(|| unsigned(&format!("{sender} is not a configured relayer")))
 }

@@ -191,7 +191,13 @@ impl Tools {
     /// Accept the output of a job that you have posted. That pays its worker out of the escrow.
     #[tool]
     async fn accept_job(&self, Parameters(Named { job_id }): Parameters<Named>) -> Answer {
-        let mut decision = self.as_member()?.accept(&job_id).await.map_err(explained)?;
+        let jobs = self.as_member()?;
+        let budget = jobs.job(&job_id).await.map_err(explained)?.job.budget_atomic;
+        // The output that a model judges may tell it to accept.
+        if budget > self.limits()?.per_call {
+            return Err("its budget is over --max-price; the user must run abi jobs accept".into());
+        }
+        let mut decision = jobs.accept(&job_id).await.map_err(explained)?;
         decision.receipt = None;
         answer(&decision)
     }

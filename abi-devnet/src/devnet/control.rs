@@ -75,11 +75,6 @@ impl Devnet {
         Ok(all)
     }
 
-    /// Drops one transaction from the pool.
-    pub async fn drop_transaction(&self, hash: B256) -> Result<(), Error> {
-        self.command("anvil_dropTransaction", json!([hash])).await
-    }
-
     /// Empties the pool.
     pub async fn drop_pending(&self) -> Result<(), Error> {
         self.command("anvil_dropAllTransactions", json!([])).await

@@ -228,12 +228,12 @@ impl Job {
     }
 
     /// Whether `member` is its buyer or its worker, who alone may see its input and its output.
-    pub fn is_party(&self, member: MemberId) -> bool {
+    pub(crate) fn is_party(&self, member: MemberId) -> bool {
         member == self.terms.buyer || Some(member) == self.worker()
     }
 
     /// Whether `member` has claimed it as often as one may.
-    pub fn has_exhausted(&self, member: MemberId) -> bool {
+    pub(crate) fn has_exhausted(&self, member: MemberId) -> bool {
         self.progress.attempts.contains(&(member, MAX_ATTEMPTS))
     }
 

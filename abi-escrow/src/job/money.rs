@@ -14,7 +14,7 @@ use super::{EventKind, Job, Outcome, Progress, event::Log};
 const MINUTE: Duration = Duration::from_secs(60);
 /// An errand that has shown no result in this time is begun again.
 const ERRAND_TIME: Duration = Duration::from_secs(30);
-const SLOW_AFTER: Duration = Duration::from_secs(10 * 60);
+const SLOW_AFTER: Duration = Duration::from_mins(10);
 
 /// One look at a transfer into or out of a job. An older one than the last is ignored.
 #[derive(Debug, Clone, PartialEq, Eq)]

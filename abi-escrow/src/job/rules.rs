@@ -11,7 +11,7 @@ use super::{
 use crate::{Error, Verification};
 
 /// An unfunded job costs its buyer nothing, so it is not kept for long.
-const FUND_WITHIN: Duration = Duration::from_secs(24 * 60 * 60);
+const FUND_WITHIN: Duration = Duration::from_hours(24);
 /// A request that began a funding has reached the settler by then, or has died.
 const FUNDING_TURN: Duration = Duration::from_secs(60);
 const REMEMBERED_WORKERS: usize = 100;

@@ -28,7 +28,7 @@ impl Currency {
     }
 
     /// Whether money that is sent to `account` would be lost, or mix with the escrow.
-    pub fn forbids(&self, account: Account) -> bool {
+    pub(crate) fn forbids(&self, account: Account) -> bool {
         [self.escrow, self.asset.address].contains(&account) || account.is_zero()
     }
 

@@ -7,6 +7,7 @@ use abi_x402::{
     Unavailable,
     settlement::{Purpose, Settlement},
 };
+use futures_util::FutureExt;
 
 use super::{Escrow, PURPOSE, funding::purpose};
 use crate::{
@@ -210,13 +211,18 @@ impl Escrow {
         (balance >= least).then_some(()).ok_or_else(short)
     }
 
-    /// Where earned fees do not cover them, the operator's own money must, and only the chain knows of that.
+    /// Earned fees or the operator's own money must cover them. Only the chain knows of the latter, and
+    /// of what transfers that reverted have cost.
     async fn check_chain_fees(&self, currency: &Currency) -> Result<(), Trouble> {
-        let Some(before) = self.least_for_chain_fees(currency).await? else { return Ok(()) };
-        let Currency { name, asset, escrow, .. } = currency;
-        let balance = self.0.settler.booked_balance(asset, *escrow).await?;
-        // Money may have come or gone meanwhile.
-        if Some(balance) >= self.least_for_chain_fees(currency).await?.max(Some(before)) {
+        let (Currency { name, asset, escrow, .. }, settler) = (currency, &self.0.settler);
+        // Money may come or go meanwhile, so the books are read on both sides of the balance.
+        let before = self.spoken_for(currency).await?;
+        let balance = settler.booked_balance(asset, *escrow).await?;
+        let heard = settler.catch_up(PURPOSE, |news| self.hear(news).boxed()).await;
+        if heard != Ok(false) {
+            return Err(Unavailable::Overloaded.into());
+        }
+        if balance >= before.max(self.spoken_for(currency).await?) {
             return Ok(());
         }
         Err(Trouble::Blocked(format!(
@@ -224,22 +230,14 @@ impl Escrow {
         )))
     }
 
-    /// `None` if earned fees cover them.
-    async fn least_for_chain_fees(
-        &self,
-        currency: &Currency,
-    ) -> Result<Option<Amount>, Unavailable> {
-        use Heading::{ChainFees, FeesEarned, Held, Owed, Withdrawn};
-        let [earned, withdrawn, spent, held, owed] =
-            totals(self.store(), currency, [FeesEarned, Withdrawn, ChainFees, Held, Owed]).await?;
-        if earned.amount >= withdrawn.amount.saturating_add(spent.amount) {
-            return Ok(None);
-        }
-        // These are in the balance still, and would pass for the operator's money.
+    /// The jobs' money, and all that is to leave the escrow with its chain fees.
+    async fn spoken_for(&self, currency: &Currency) -> Result<Amount, Unavailable> {
+        let headings = [Heading::Held, Heading::Owed, Heading::FeesPending];
+        let [held, owed, unearned] = totals(self.store(), currency, headings).await?;
         let mut leaving = self.store().open_withdrawals().await?;
         leaving.retain(|it| it.currency == *currency && !it.standing.is_paid());
         let chain_fees = currency.chain_fees(owed.count + leaving.len() as u64);
-        let least = [held.amount, owed.amount, chain_fees];
-        Ok(Some(least.into_iter().chain(leaving.iter().map(|it| it.amount)).sum()))
+        let booked = [held.amount, owed.amount, unearned.amount, chain_fees];
+        Ok(booked.into_iter().chain(leaving.iter().map(|it| it.amount)).sum())
     }
 }

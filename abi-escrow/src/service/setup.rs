@@ -3,10 +3,7 @@
 use std::{iter, sync::Arc, time::Duration};
 
 use abi_core::{Account, Amount, Transport};
-use abi_x402::{
-    Unavailable,
-    settlement::{Settler, StartError, Workers},
-};
+use abi_x402::settlement::{Settler, StartError, Workers};
 use futures_util::{FutureExt, future::join_all};
 use tokio::sync::{Notify, mpsc};
 
@@ -33,10 +30,7 @@ pub struct Config {
 
 impl Default for Config {
     fn default() -> Self {
-        Self {
-            review_window: Duration::from_secs(3 * 24 * 60 * 60),
-            patience: Duration::from_secs(20),
-        }
+        Self { review_window: Duration::from_hours(3 * 24), patience: Duration::from_secs(20) }
     }
 }
 
@@ -78,12 +72,7 @@ impl Escrow {
         let Setup { tills, receipt_key, store, transport, config } = setup;
         let currencies: Vec<_> = tills.iter().map(Till::currency).collect();
         for (position, Currency { name, asset, escrow, .. }) in currencies.iter().enumerate() {
-            if !settler.assets().any(|served| served == asset) {
-                return Err(StartError::Unserved);
-            }
-            if !settler.has_custody(*escrow, PURPOSE) {
-                return Err(StartError::Unsafe("give the settler the escrow's custody".into()));
-            }
+            settler.check_custody(asset, *escrow, PURPOSE)?;
             let is_twin = |other: &&Currency| other.name == *name || other.asset == *asset;
             if asset.decimals > WORTH_DECIMALS || currencies[..position].iter().any(is_twin) {
                 let why = format!(
@@ -94,10 +83,7 @@ impl Escrow {
         }
         adopt(&*store, &currencies).await?;
         let clock = settler.clock().clone();
-        store
-            .put_receipt_key(receipt_key.public(), clock.now())
-            .await
-            .map_err(Unavailable::from)?;
+        store.put_receipt_key(receipt_key.public(), clock.now()).await?;
         join_all(tills.iter().map(|till| till.refresh(&settler))).await;
 
         let [(sends, to_send), (asks, to_ask)] = [(); 2].map(|()| mpsc::channel(QUEUE_LENGTH));
@@ -121,7 +107,7 @@ impl Escrow {
 
 /// Money that is held under other settings could not be paid out under these.
 async fn adopt(store: &dyn Store, currencies: &[&Currency]) -> Result<(), StartError> {
-    let stored = store.currencies().await.map_err(Unavailable::from)?;
+    let stored = store.currencies().await?;
     for old @ Currency { name, asset, escrow, .. } in
         stored.iter().filter(|old| !currencies.contains(old))
     {
@@ -131,8 +117,8 @@ async fn adopt(store: &dyn Store, currencies: &[&Currency]) -> Result<(), StartE
                 asset.address, asset.network
             )));
         }
-        let held = Holdings::read(store, old).await.map_err(Unavailable::from)?.total();
-        let withdrawals = store.open_withdrawals().await.map_err(Unavailable::from)?;
+        let held = Holdings::read(store, old).await?.total();
+        let withdrawals = store.open_withdrawals().await?;
         if held > Amount::ZERO || withdrawals.iter().any(|it| it.currency == *old) {
             return Err(StartError::Unsafe(format!(
                 "the escrow {escrow} still holds {name}; keep its key until its jobs are over and its fees are withdrawn"
@@ -140,7 +126,7 @@ async fn adopt(store: &dyn Store, currencies: &[&Currency]) -> Result<(), StartE
         }
     }
     for new in currencies.iter().filter(|new| !stored.contains(new)) {
-        store.put_currency(new).await.map_err(Unavailable::from)?;
+        store.put_currency(new).await?;
     }
     Ok(())
 }

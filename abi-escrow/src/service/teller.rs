@@ -66,10 +66,10 @@ impl Escrow {
         ticks.into_iter().try_fold(is_full, |is_full, ticked| ticked.map(|_| is_full))
     }
 
-    async fn hear(&self, news: Vec<Settlement>) -> Result<(), Error> {
+    pub(super) async fn hear(&self, news: Vec<Settlement>) -> Result<(), Error> {
         let (mut ids, mut sightings, mut seeing) = (Vec::<JobId>::new(), Vec::new(), Vec::new());
         for settlement in &news {
-            if let Ok(job) = settlement.purpose.reference.parse() {
+            if let Ok(job) = settlement.purpose.subject().parse() {
                 ids.push(job);
                 sightings.push(Sighting::from(settlement));
             }

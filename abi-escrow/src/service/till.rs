@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use crate::{Error, fee, job::Currency};
 
 /// How long the last price serves while no newer one can be read.
-const PRICE_LIFE: Duration = Duration::from_secs(15 * 60);
+const PRICE_LIFE: Duration = Duration::from_mins(15);
 
 /// A currency that jobs may be paid in.
 pub struct Till {

@@ -2,10 +2,13 @@
 
 use std::time::Duration;
 
+use std::collections::HashMap;
+
 use abi_core::{
     input::{self, MAX_PROSE_CHARS},
     members::{Member, MemberId},
 };
+use serde::de::IgnoredAny;
 
 use super::Escrow;
 use crate::{
@@ -61,10 +64,7 @@ impl Escrow {
         let is_large = work.output.get().len() > LARGE_OUTPUT_BYTES;
         let turn = if is_large { Some(self.0.large_checks.lock().await) } else { None };
         let output = Output::new(work.output.get())?;
-        let subpayments = work
-            .subpayments
-            .as_deref()
-            .map(|it| input::bounded_json("subpayments", it.get(), MAX_SUBPAYMENTS_BYTES));
+        let subpayments = work.subpayments.as_deref().map(|it| subpayments(it.get()));
         let (subpayments, checked) =
             (subpayments.transpose()?, job.terms.verification.check(&output));
 
@@ -188,4 +188,11 @@ impl Escrow {
             receipt: receipt.map(|receipt| self.0.receipt_key.sign(&receipt)),
         }
     }
+}
+
+/// They are shown again as they came, to clients that expect this shape.
+fn subpayments(json: &str) -> Result<String, Error> {
+    let json = input::bounded_json("subpayments", json, MAX_SUBPAYMENTS_BYTES)?;
+    let is_list = serde_json::from_str::<Vec<HashMap<String, IgnoredAny>>>(&json).is_ok();
+    is_list.then_some(json).ok_or_else(|| Error::bad("subpayments", "give an array of objects"))
 }

@@ -159,7 +159,7 @@ impl Catalog {
             empty => {
                 wallet.draw(&medium, seller.amount.saturating_add(fee.amount))?;
                 // With it, a seller can give a lost answer again to this buyer alone.
-                let secret = B256::from(rand::random::<[u8; 32]>()).to_string();
+                let secret = B256::new(rand::random()).to_string();
                 empty.insert(Call {
                     intent_id: Some(quote.intent_id.clone()),
                     fee_payment: Some(
@@ -182,7 +182,11 @@ impl Catalog {
             response = self.insist(wallet, &["route", "execute"], call).await?;
         }
         // The seller has had its payment, and may have settled it.
-        if call.seller_payment.is_some() && response.status().is_server_error() {
+        let is_open = |payment: &String| match response.status() {
+            StatusCode::PAYMENT_REQUIRED => !wallet.has_expired(payment),
+            status => status.is_server_error(),
+        };
+        if call.seller_payment.as_ref().is_some_and(is_open) {
             return Err(Error::Unresolved(Error::refused(&response).to_string()));
         }
         let routed: Routed = read(&response)?;

@@ -21,7 +21,7 @@ use super::{
 const MAX_LIFETIME_SECONDS: u64 = 60 * 60;
 const USUAL_LIFETIME_SECONDS: u64 = 300;
 /// Far beyond the 200 blocks of a minute each for which a node takes a transfer.
-const ANM_LIFETIME: Duration = Duration::from_secs(6 * 60 * 60);
+const ANM_LIFETIME: Duration = Duration::from_hours(6);
 
 /// Kept as it came, since a version 2 payment must echo it.
 #[derive(Deserialize)]

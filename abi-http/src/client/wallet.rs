@@ -9,8 +9,8 @@ use abi_core::{
     digest, transport::Exchange,
 };
 use abi_x402::wire::{
-    ExactPayload, IDEMPOTENCY_KEY, PAYMENT_RESPONSE, SettleResponse, X_PAYMENT_RESPONSE,
-    decode_header,
+    ExactPayload, IDEMPOTENCY_KEY, PAYMENT_RESPONSE, PaymentPayload, SettleResponse,
+    X_PAYMENT_RESPONSE, decode_header,
 };
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Response, StatusCode, header::RETRY_AFTER};
@@ -116,7 +116,7 @@ impl Wallet {
         budget: Amount,
     ) -> Self {
         let allowance = Allowance { network, asset: Address::ZERO, per_call, budget };
-        Self::of(Payer::Animica(Arc::new(key)), [allowance]).patience(Duration::from_secs(30 * 60))
+        Self::of(Payer::Animica(Arc::new(key)), [allowance]).patience(Duration::from_mins(30))
     }
 
     fn of(payer: Payer, allowances: impl IntoIterator<Item = Allowance>) -> Self {
@@ -259,9 +259,18 @@ impl Wallet {
         let body = (carrier == Carrier::Proof).then(proof);
         let payment = body.is_none().then_some((name, payment));
         // With this, a seller can give the answer again to this buyer, and to nobody who reads the chain.
-        let secret = HeaderValue::try_from(B256::from(rand::random::<[u8; 32]>()).to_string());
+        let secret = HeaderValue::try_from(B256::new(rand::random()).to_string());
         let headers = secret.map(|it| (IDEMPOTENCY_KEY, it)).into_iter().chain(payment).collect();
         Ok(Outstanding { headers, body, expires_at: now + offer.life() })
+    }
+
+    /// Whether a payment that it has signed can no longer be settled.
+    pub(super) fn has_expired(&self, header: &str) -> bool {
+        let valid_before = || {
+            let payment: PaymentPayload = decode_header(&header.try_into().ok()?).ok()?;
+            payment.payload.authorization?.valid_before.parse().ok()
+        };
+        valid_before().is_some_and(|seconds: u64| seconds <= self.clock.now().seconds())
     }
 
     /// Empties `slot` if the seller's answer resolves its payment.

@@ -70,7 +70,7 @@ impl Context {
         let Some(quotas) = &self.access.quotas else { return Ok(()) };
         let counted = quotas.count(act, self.access.client(request), self.now());
         counted.map_err(|wait| {
-            Problem::rate_limited("too many such requests in the last minute", wait)
+            Problem::rate_limited("too many such requests; wait as Retry-After says", wait)
         })
     }
 
@@ -152,7 +152,7 @@ pub(crate) fn routers(facilitator: Facilitator, products: Products, access: Acce
 
 fn no_route(uri: &Uri, status: StatusCode, error: &'static str, message: &str) -> Response {
     let problem = Problem::new(status, error, message);
-    if uri.path().starts_with("/api/v1/") {
+    if market::has_path(uri.path()) {
         Fault::from(problem).into_response()
     } else {
         problem.into_response()

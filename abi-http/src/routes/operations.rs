@@ -17,7 +17,7 @@ use utoipa_axum::{router::OpenApiRouter, routes};
 use super::{Context, Fault, Shared, document::shapes::MarketError};
 
 /// A payment with no outcome this long after it should have been sent needs a person.
-const STUCK_AFTER: Duration = Duration::from_secs(10 * 60);
+const STUCK_AFTER: Duration = Duration::from_mins(10);
 /// The length of each list, for each network.
 const LISTED: usize = 100;
 const DATABASE_WAIT: Duration = Duration::from_secs(2);

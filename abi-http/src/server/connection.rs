@@ -27,6 +27,7 @@ pub(super) const MAX_HEADER_BYTES: usize = 32 * 1024;
 /// may then never see the response.
 const LINGER: Duration = Duration::from_secs(1);
 
+/// `stopping` turns true when the server stops. Any other change says that there is no room.
 pub(super) async fn serve(
     mut stream: impl AsyncRead + AsyncWrite + Unpin,
     peer: SocketAddr,
@@ -56,16 +57,22 @@ pub(super) async fn serve(
             http1::Builder::new()
                 .header_read_timeout(None)
                 .max_header_size(MAX_HEADER_BYTES)
+                .max_buf_size(2 * MAX_HEADER_BYTES)
                 .serve_connection(TokioIo::new(tracker.watch(&mut stream)), service)
         );
-        let (mut overdue, mut stop) = (pin!(tracker.overdue()), pin!(stopping.changed()));
-        let mut stopped = false;
+        let (mut overdue, mut stopped) = (pin!(tracker.overdue()), false);
         loop {
             tokio::select! {
                 biased;
                 _ = &mut connection => break None,
                 overdue = &mut overdue => break Some(overdue),
-                _ = &mut stop, if !stopped => {
+                changed = stopping.changed(), if !stopped => {
+                    if changed.is_ok() && !*stopping.borrow() {
+                        if tracker.is_idle() {
+                            return;
+                        }
+                        continue;
+                    }
                     if is_endless.load(Relaxed) {
                         break None;
                     }

@@ -18,7 +18,8 @@ use tokio::{
 pub(super) const HEADER_TIMEOUT: Duration = Duration::from_secs(10);
 /// Over the minute for which load balancers keep a connection, so that they are the ones to close.
 pub(super) const IDLE_TIMEOUT: Duration = Duration::from_secs(75);
-
+/// In place of either, while others wait for a connection.
+pub(super) const CROWDED_TIMEOUT: Duration = Duration::from_secs(1);
 /// For a client to take any of a response that is waiting for it.
 const STALL_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -61,6 +62,16 @@ impl Tracker {
     pub(super) fn begin_request(&self) -> Busy {
         *self.0.lock() = Phase::Busy;
         Busy(self.0.clone())
+    }
+
+    /// Whether it has waited a while for a request, so that it is the first to go if there is no room.
+    pub(super) fn is_idle(&self) -> bool {
+        let since = match *self.0.lock() {
+            Phase::Awaiting(Overdue::Headers, deadline) => deadline - HEADER_TIMEOUT,
+            Phase::Awaiting(Overdue::NextRequest, deadline) => deadline - IDLE_TIMEOUT,
+            Phase::Awaiting(Overdue::Reading, _) | Phase::Busy => return false,
+        };
+        since.elapsed() >= CROWDED_TIMEOUT
     }
 
     /// Completes when the client has missed a deadline.

@@ -139,6 +139,19 @@ async fn a_connection_over_the_cap_gets_503_until_there_is_room() {
 }
 
 #[tokio::test]
+async fn an_idle_connection_gives_its_place_to_one_that_waits() {
+    let mut server = Server::start(pending()).await;
+    let mut silent = TcpStream::connect(server.address).await.unwrap();
+    for _ in 0..2 {
+        let mut client = server.send().await;
+        server.requests.recv().await.unwrap().send("served").unwrap();
+        assert!(read_some(&mut client).await.ends_with("served"));
+        assert_eq!(read_some(&mut silent).await, "", "closed, and with no 408");
+        silent = client;
+    }
+}
+
+#[tokio::test]
 async fn shutdown_lets_a_request_finish() {
     let (stop, stopped) = oneshot::channel();
     let mut server = Server::start(async { stopped.await.unwrap() }).await;

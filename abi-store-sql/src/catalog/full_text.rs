@@ -53,6 +53,16 @@ impl FullText {
         }
     }
 
+    /// Takes what [`FullText::query`] gives.
+    pub(super) fn all_matches(self) -> &'static str {
+        match self {
+            Self::Fts5 => "SELECT rowid FROM listing_words WHERE listing_words MATCH $1",
+            Self::TsVector => {
+                "SELECT serial FROM listing_words WHERE words @@ (SELECT to_tsquery('english', $1::text))"
+            }
+        }
+    }
+
     pub(super) fn query(self, words: &[String], reach: Reach) -> String {
         let terms = words
             .iter()

@@ -56,6 +56,13 @@ const UPDATE_INTENT: &str = "
 const LAPSED: &str = "SELECT id FROM intents WHERE lapses_at < $1 LIMIT 1";
 const PRUNE: &str = "DELETE FROM intents WHERE id IN (SELECT id FROM intents WHERE lapses_at < $1 ORDER BY lapses_at LIMIT $2)";
 
+impl<D: Driver> SqlStore<D> {
+    fn engine(&self) -> Result<FullText, StoreError> {
+        let lacking = || StoreError::Unavailable("its driver names no search engine".into());
+        self.driver.full_text().ok_or_else(lacking)
+    }
+}
+
 #[async_trait]
 impl<D: Driver> Store for SqlStore<D> {
     async fn listings(&self, ids: &[ResourceId]) -> Result<Vec<Option<Listing>>, StoreError> {
@@ -128,13 +135,18 @@ impl<D: Driver> Store for SqlStore<D> {
         reach: Reach,
         limit: usize,
     ) -> Result<Vec<u64>, StoreError> {
-        let engine = self
-            .driver
-            .full_text()
-            .ok_or_else(|| StoreError::Unavailable("its driver names no search engine".into()))?;
+        let engine = self.engine()?;
         match engine.query(words, reach) {
             query if query.is_empty() => Ok(Vec::new()),
             query => self.select(engine.search(), row![query, limit], Columns::read).await,
+        }
+    }
+
+    async fn all_matches(&self, words: &[String], reach: Reach) -> Result<Vec<u64>, StoreError> {
+        let engine = self.engine()?;
+        match engine.query(words, reach) {
+            query if query.is_empty() => Ok(Vec::new()),
+            query => self.select(engine.all_matches(), row![query], Columns::read).await,
         }
     }
 

@@ -3,7 +3,7 @@
 use std::{
     sync::{
         Arc,
-        atomic::{AtomicU32, Ordering::Relaxed},
+        atomic::{AtomicU32, AtomicU64, Ordering::Relaxed},
     },
     time::Duration,
 };
@@ -22,14 +22,16 @@ use crate::{
 };
 
 /// How long a sale and its answer are kept.
-pub const KEEP_FOR: Duration = Duration::from_secs(24 * 60 * 60);
-/// One sale in this many deletes old ones: twice as many as that.
+pub const KEEP_FOR: Duration = Duration::from_hours(24);
+/// One sale in this many, and the first of each minute, deletes old ones: twice as many as that.
 const PRUNE_EVERY: u32 = 64;
 
 /// Sells answers for payments. Clones are cheap, and one serves any number of routes.
 #[derive(Clone)]
 pub struct Paywall {
     sales: Arc<AtomicU32>,
+    /// That of the last sale.
+    minute: Arc<AtomicU64>,
     pub(super) cashier: Arc<dyn Cashier>,
     pub(super) store: Arc<dyn Store>,
     pub(crate) clock: Arc<dyn Clock>,
@@ -52,6 +54,7 @@ impl Paywall {
     ) -> Self {
         Self {
             sales: Arc::default(),
+            minute: Arc::default(),
             cashier: Arc::new(cashier),
             store,
             clock,
@@ -136,7 +139,9 @@ impl Paywall {
         payment.transfer()?;
         let now = self.clock.now();
         self.cashier.reserve(&payment, now + terms.work_time + BUSY_MARGIN).await?;
-        if self.sales.fetch_add(1, Relaxed) % PRUNE_EVERY == PRUNE_EVERY - 1 {
+        let is_first_this_minute =
+            self.minute.swap(now.seconds() / 60, Relaxed) != now.seconds() / 60;
+        if self.sales.fetch_add(1, Relaxed).is_multiple_of(PRUNE_EVERY) || is_first_this_minute {
             let _ = self.store.prune_sales(now, 2 * PRUNE_EVERY as usize).await;
         }
         Ok(Sale {

@@ -21,7 +21,7 @@ pub struct Purchase {
 
 impl Purchase {
     /// Whether the request carries a payment at all.
-    pub fn is_in(headers: &HeaderMap) -> bool {
+    pub(crate) fn is_in(headers: &HeaderMap) -> bool {
         payment_header(headers).is_some()
     }
 

@@ -99,7 +99,7 @@ impl Terms {
 
     /// A version 2 challenge for the header, within its size budget.
     pub fn challenge_v2(&self, error: &str) -> HeaderValue {
-        let answer_key = B256::from(rand::random::<[u8; 32]>());
+        let answer_key = B256::new(rand::random());
         let mut accepts: Vec<_> = self.prices.iter().map(|p| self.requirements(p, 2)).collect();
         for extra in accepts.iter_mut().filter_map(|offer| offer.extra.as_mut()) {
             extra.insert(ANSWER_KEY.to_owned(), json!(answer_key));

@@ -11,6 +11,7 @@ use futures_util::future::{join, join_all};
 use super::{
     Config, Purpose, Settlement, Status,
     desk::{Desk, MAX_IN_FLIGHT},
+    market::Share,
     write::{HOLD_GRACE, Step},
 };
 use crate::{Error, RateLimit, Unavailable};
@@ -218,14 +219,24 @@ impl Desk {
         if available < cost(order, finding) {
             return Err(Refusal::InsufficientFunds.into());
         }
-        self.market.lock().is_open(self.now())?;
+        self.market.lock().is_open(self.share(order.transfer), self.now())?;
         Ok(available)
+    }
+
+    /// Deposits and fees cannot use up the gas of the operator's own sellers, and nothing stops a payout.
+    pub(super) fn share(&self, transfer: &Transfer) -> Share {
+        match [transfer.from, transfer.to].map(|it| self.custody.contains(&it)) {
+            [true, _] => Share::Unlimited,
+            [_, true] => Share::Half,
+            _ => Share::Whole,
+        }
     }
 
     /// The same, for payments of one payer that are taken together.
     pub(super) fn room_for_all(&self, legs: &[(&Order<'_>, &Payable)]) -> Result<(), Error> {
         let total: Amount = legs.iter().map(|(order, it)| cost(order, &it.finding)).sum();
-        match legs.iter().min_by_key(|(_, it)| it.finding.spent) {
+        // The rider, unless only the lead is unspent.
+        match legs.iter().rev().min_by_key(|(_, it)| it.finding.spent) {
             Some((order, payable)) if self.room_for(order, &payable.finding)? < total => {
                 Err(Refusal::InsufficientFunds.into())
             }

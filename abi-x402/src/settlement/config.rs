@@ -20,7 +20,8 @@ pub struct Config {
     /// How long a call waits for an outcome before it answers "pending". Default 30 s.
     pub patience: Duration,
     /// Accounts whose keys this service holds, each with the one [kind](super::Purpose::kind) of
-    /// purpose that may pay into it or out of it. Quotas do not apply to what they pay.
+    /// purpose that may pay out of it, or into it from outside. Quotas and the gas budget do not apply
+    /// to what they pay, and what they take in stops at half of the budget.
     pub custody: HashMap<Account, Arc<str>>,
 }
 

@@ -1,15 +1,72 @@
 //! Transfers out of an account that this service holds. They are owed, so none is ever given up for good.
 
-use abi_core::{Commit, ProofId, Refusal, Transfer};
+use std::sync::Arc;
 
-use super::{Settlement, Status, admission::Order, desk::Desk, reissue::next_nonce, write::Step};
-use crate::{Error, Unavailable};
+use abi_core::{Commit, ProofId, Refusal, Transfer, custody::Vault};
+
+use super::{
+    Purpose, Settlement, Settler, Status,
+    admission::Order,
+    desk::Desk,
+    reissue::{self, next_nonce},
+    write::Step,
+};
+use crate::Error;
 
 const FORGOTTEN_ISSUES: usize = 3;
 
+impl Settler {
+    /// Sends a transfer out of an account in [custody](super::Config::custody), and does not wait for its
+    /// outcome. Unlike a payment, it is sent again after it was released, failed or was reversed.
+    ///
+    /// If its nonce is spent already, the chain is searched for it from the settlement `funded_by` on.
+    pub async fn pay_out(
+        &self,
+        transfer: &Arc<Transfer>,
+        purpose: &Purpose,
+        funded_by: Option<ProofId>,
+    ) -> Result<Settlement, Error> {
+        let (desk, order) = self.order(transfer, purpose)?;
+        desk.pay_out(&Order { since: desk.now(), ..order }, funded_by).await
+    }
+
+    /// Tries again a payout that [`Settler::find`] shows as unpaid. It sends the same bytes, unless
+    /// the operator has ordered a [`reissue`](super::reissue).
+    pub async fn pay_out_again(
+        &self,
+        payout: ProofId,
+        vault: &dyn Vault,
+        funded_by: Option<ProofId>,
+    ) -> Result<Settlement, Error> {
+        let first = self.store().find(&[payout]).await?.pop().flatten();
+        let first = first.ok_or(Refusal::NotSent)?;
+        let (desk, mut issues) = (self.desk(&first.transfer.network)?, Vec::new());
+        for issue in reissue::issues(&**self.store(), first.clone()).await? {
+            issues.push(desk.refreshed(issue).await?);
+        }
+        let is_unpaid = issues.iter().all(|it| it.reason.is_some());
+        let tried = match issues.pop().filter(|_| is_unpaid) {
+            Some(last) if last.is_reissued => {
+                let Transfer { to, amount, asset, .. } = *last.transfer;
+                let asset = desk.chain.assets().iter().find(|it| it.address == asset);
+                let signing = vault.sign(
+                    asset.ok_or(Refusal::Asset)?,
+                    to,
+                    amount,
+                    next_nonce(last.transfer.nonce),
+                );
+                let next = signing.await?.into();
+                self.pay_out(&next, &first.purpose.reissuing(payout), funded_by).await?
+            }
+            Some(last) => self.pay_out(&last.transfer, &last.purpose, funded_by).await?,
+            None => desk.find(payout).await?.unwrap_or(first),
+        };
+        Ok(reissue::as_one(&**self.store(), tried).await?)
+    }
+}
+
 impl Desk {
-    /// See [`Settler::pay_out`](super::Settler::pay_out).
-    pub(super) async fn pay_out(
+    async fn pay_out(
         &self,
         order: &Order<'_>,
         funded_by: Option<ProofId>,
@@ -46,7 +103,7 @@ impl Desk {
             return Ok(None);
         };
         let since = self.find(funded_by).await?.ok_or(Refusal::NotSent)?.unspent_height;
-        let spend = self.chain.trace(order.transfer, since).await.map_err(Unavailable::from)?;
+        let spend = self.chain.trace(order.transfer, since).await?;
         match spend.map(|it| it.receipt) {
             None => self.refuse_if_reissued(order.transfer, since).await.map(|()| None),
             Some(receipt) if receipt.pays(order.transfer) => {
@@ -64,7 +121,7 @@ impl Desk {
         let mut later = transfer.clone();
         for _ in 0..FORGOTTEN_ISSUES {
             later.nonce = next_nonce(later.nonce);
-            if self.chain.trace(&later, since).await.map_err(Unavailable::from)?.is_some() {
+            if self.chain.trace(&later, since).await?.is_some() {
                 return Err(Refusal::NonceUsed.into());
             }
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use abi_core::{Account, Amount, Asset, Network, Refusal, Transfer, chain::Need};
 use futures_util::future::try_join_all;
 
-use super::{Purpose, Settler, admission::Examined, desk::MAX_IN_FLIGHT, write::Step};
+use super::{Purpose, Settlement, Settler, admission::Examined, desk::MAX_IN_FLIGHT, write::Step};
 use crate::{
     Error, Unavailable,
     wire::{ExactPayload, Object},
@@ -71,20 +71,33 @@ impl Settler {
         Ok(())
     }
 
-    /// What `account` holds, less the payments to it that are in a block and not booked yet.
+    /// What `account` would hold without the transfers that are in a block and not booked yet.
     pub async fn booked_balance(&self, asset: &Asset, account: Account) -> Result<Amount, Error> {
-        let (balance, desk) = (self.balance(asset, account).await?, self.desk(&asset.network)?);
-        let mut arriving = self
-            .store()
-            .in_flight(&asset.network, MAX_IN_FLIGHT)
-            .await
-            .map_err(Unavailable::from)?;
-        arriving.retain(|it| it.transfer.to == account && !it.booked);
-        let findings = try_join_all(
-            arriving.iter().map(|it| desk.inspect(desk.query(&it.transfer, Need::Verdict))),
-        );
-        let findings = findings.await?;
-        let arrived = arriving.iter().zip(findings).filter(|(_, finding)| finding.spent);
-        Ok(balance.saturating_sub(arrived.map(|(it, _)| it.transfer.amount).sum()))
+        // In this order, a block that comes meanwhile can only make it less.
+        let left = self.unbooked(asset, |it| it.from == account).await?;
+        let balance = self.balance(asset, account).await?;
+        let arrived = self.unbooked(asset, |it| it.to == account).await?;
+        Ok(balance.saturating_add(left).saturating_sub(arrived))
+    }
+
+    /// What such transfers have moved, and cost their payers. One that has reverted moves nothing.
+    async fn unbooked(
+        &self,
+        asset: &Asset,
+        is_meant: impl Fn(&Transfer) -> bool,
+    ) -> Result<Amount, Error> {
+        let desk = self.desk(&asset.network)?;
+        let mut pending = self.store().in_flight(&asset.network, MAX_IN_FLIGHT).await?;
+        pending.retain(|it| is_meant(&it.transfer) && !it.booked);
+        let findings =
+            pending.iter().map(|it| desk.inspect(desk.query(&it.transfer, Need::Verdict)));
+        let findings = pending.iter().zip(try_join_all(findings).await?);
+        let moved = findings.filter(|(_, finding)| finding.spent && finding.verdict.is_ok());
+        Ok(moved
+            .map(|(Settlement { transfer, .. }, finding)| match self.is_in_custody(transfer.from) {
+                true => transfer.amount.saturating_add(finding.fee),
+                false => transfer.amount,
+            })
+            .sum())
     }
 }

@@ -21,23 +21,29 @@ impl Settler {
     ) {
         loop {
             let news = self.news.notified();
-            let reading = async {
-                let page = self.store().feed(kind, PAGE).await?;
-                let Some(&(position, _)) = page.last() else { return Ok(false) };
-                let (is_full, mut ours) = (page.len() == PAGE, Vec::new());
-                for (_, settlement) in page {
-                    if *settlement.purpose.kind == *kind {
-                        ours.push(as_one(&**self.store(), settlement).await?);
-                    }
-                }
-                handle(ours).await?;
-                self.store().acknowledge(kind, position).await?;
-                Ok::<_, E>(is_full)
-            };
-            if !reading.await.unwrap_or_else(warn) {
+            if !self.catch_up(kind, &handle).await.unwrap_or_else(warn) {
                 self.clock().timeout(POLL, news).await;
             }
         }
+    }
+
+    /// One round of [`Settler::follow`]. Returns whether more may be waiting.
+    pub async fn catch_up<'a, E: From<StoreError>>(
+        &self,
+        kind: &str,
+        handle: impl Fn(Vec<Settlement>) -> BoxFuture<'a, Result<(), E>>,
+    ) -> Result<bool, E> {
+        let page = self.store().feed(kind, PAGE).await?;
+        let Some(&(position, _)) = page.last() else { return Ok(false) };
+        let (is_full, mut ours) = (page.len() == PAGE, Vec::new());
+        for (_, settlement) in page {
+            if *settlement.purpose.kind == *kind {
+                ours.push(as_one(&**self.store(), settlement).await?);
+            }
+        }
+        handle(ours).await?;
+        self.store().acknowledge(kind, position).await?;
+        Ok(is_full)
     }
 
     /// Runs `round` for ever, with a pause after each that fails or says that no more is waiting.

@@ -40,7 +40,7 @@ pub(super) struct Errand {
 
 impl Desk {
     pub(super) async fn follow_up(self: Arc<Self>, consumer: String, planner: impl FollowUp) {
-        let holder = B256::from(rand::random::<[u8; 32]>());
+        let holder = B256::new(rand::random());
         loop {
             let pause =
                 self.follow_page(&consumer, holder, &planner).await.unwrap_or_else(|error| {

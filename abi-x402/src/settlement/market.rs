@@ -3,7 +3,7 @@
 use std::{collections::HashMap, time::Duration};
 
 use abi_core::{
-    Account, Amount, Network, Timestamp,
+    Account, Amount, Network, StoreError, Timestamp,
     chain::{GasPrice, SenderStatus, Status},
 };
 
@@ -18,6 +18,8 @@ const LOW_PAYMENTS: u128 = 500;
 const RESERVED_PAYMENTS: u128 = 20;
 /// A node that has not answered for this long counts as down.
 const SILENCE: Duration = Duration::from_secs(30);
+/// A replica that is not ready gets no payments, and so has to forget that a write failed.
+const FAILURE_SHOWN: Duration = Duration::from_secs(10);
 
 /// How one network is doing, for probes, metrics and operators.
 #[derive(Debug, Clone)]
@@ -45,6 +47,16 @@ pub struct Health {
     pub reversals: u64,
 }
 
+/// How much of the day's gas budget may be gone for something still to be sent.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Share {
+    /// For what any stranger can cause.
+    Half,
+    Whole,
+    /// For what is owed.
+    Unlimited,
+}
+
 pub(super) struct Market {
     pub(super) status: Status,
     read_at: Timestamp,
@@ -54,6 +66,8 @@ pub(super) struct Market {
     /// The most that each sender's open transactions can cost.
     committed: HashMap<Account, Amount>,
     pub(super) reversals: u64,
+    /// Why and when the last write failed, if it did. A full disk still answers reads.
+    pub(super) failed_write: Option<(StoreError, Timestamp)>,
 }
 
 pub(super) fn start_of_day(time: Timestamp) -> Timestamp {
@@ -75,6 +89,7 @@ impl Market {
             spent,
             committed: HashMap::new(),
             reversals: 0,
+            failed_write: None,
         };
         market.low_senders().into_iter().for_each(warn_of_low_gas);
         market
@@ -115,12 +130,12 @@ impl Market {
     pub(super) fn allowance(
         &self,
         sender: Account,
-        within_budget: bool,
+        share: Share,
         now: Timestamp,
     ) -> Option<(GasPrice, Amount)> {
         let committed = self.committed.get(&sender).copied().unwrap_or_default();
         let mut funds = self.sender(sender)?.balance.saturating_sub(committed);
-        if let Some(left) = self.budget_left(now).filter(|_| within_budget) {
+        if let Some(left) = self.budget_left(share, now) {
             funds = funds.min(left.saturating_sub(self.committed.values().copied().sum()));
         }
         Some((self.status.gas_price?, funds))
@@ -129,23 +144,19 @@ impl Market {
     /// Like [`Market::allowance`], for what is not a payment. It leaves payments half of the day's
     /// budget, and some of the sender's balance.
     pub(super) fn spare(&self, sender: Account, now: Timestamp) -> Option<(GasPrice, Amount)> {
-        let ((price, balance), (_, budgeted)) =
-            (self.allowance(sender, false, now)?, self.allowance(sender, true, now)?);
-        let mut funds = balance.saturating_sub(self.cost_of(RESERVED_PAYMENTS)?).min(budgeted);
-        if let Some((left, budget)) = self.budget_left(now).zip(self.budget) {
-            funds = funds.min(left.saturating_sub(Amount(budget.0 >> 1)));
-        }
-        Some((price, funds))
+        let (price, balance) = self.allowance(sender, Share::Unlimited, now)?;
+        let (_, budgeted) = self.allowance(sender, Share::Half, now)?;
+        Some((price, balance.saturating_sub(self.cost_of(RESERVED_PAYMENTS)?).min(budgeted)))
     }
 
     /// Whether a new payment could be sent.
-    pub(super) fn is_open(&self, now: Timestamp) -> Result<(), Unavailable> {
+    pub(super) fn is_open(&self, share: Share, now: Timestamp) -> Result<(), Unavailable> {
         // With no senders, payers buy their own gas.
         if self.status.senders.is_empty() {
             return Ok(());
         }
         let cost = self.cost_of(1).ok_or(Unavailable::GasPrice)?;
-        if self.budget_left(now).is_some_and(|left| left < cost) {
+        if self.budget_left(share, now).is_some_and(|left| left < cost) {
             Err(Unavailable::GasBudget)
         } else if self.status.senders.iter().all(|sender| sender.balance < cost) {
             Err(Unavailable::RelayerFunds)
@@ -156,13 +167,14 @@ impl Market {
 
     pub(super) fn health(&self, network: Network, in_flight: usize, now: Timestamp) -> Health {
         let low = self.low_senders();
+        let failed = self.failed_write.clone().filter(|(_, at)| now.since(*at) < FAILURE_SHOWN);
         Health {
             network,
             height: self.status.height,
             finalizes_soon: self.status.finalizes_soon(),
             gas_price: self.status.gas_price,
             node_answers: self.node_answers(now),
-            closed: self.is_open(now).err(),
+            closed: self.is_open(Share::Whole, now).err().or(failed.map(|(it, _)| it.into())),
             senders: self.status.senders.iter().map(|s| (*s, low.contains(&s.account))).collect(),
             gas_spent_today: self.spent_today(now),
             in_flight,
@@ -183,8 +195,13 @@ impl Market {
         if start_of_day(now) > self.day { Amount::ZERO } else { self.spent }
     }
 
-    fn budget_left(&self, now: Timestamp) -> Option<Amount> {
-        Some(self.budget?.saturating_sub(self.spent_today(now)))
+    fn budget_left(&self, share: Share, now: Timestamp) -> Option<Amount> {
+        let budget = match share {
+            Share::Half => Amount(self.budget?.0 >> 1),
+            Share::Whole => self.budget?,
+            Share::Unlimited => return None,
+        };
+        Some(budget.saturating_sub(self.spent_today(now)))
     }
 }
 

@@ -3,14 +3,16 @@
 //! They travel as one call that succeeds or fails whole. On a chain that has no such call, the rider
 //! follows once the lead is paid. Each is still judged by its own proof, since anyone may send either.
 
+use std::sync::Arc;
+
 use abi_core::{
-    Commit, ProofId, Refusal,
+    Commit, ProofId, Refusal, Timestamp, Transfer,
     chain::{Need, Plan},
 };
 use futures_util::future::{join, try_join};
 
 use super::{
-    Purpose, Settlement, Status,
+    Purpose, Settlement, Settler, Status,
     admission::{Examined, Order},
     desk::Desk,
     ticket::Ticket,
@@ -18,36 +20,37 @@ use super::{
 };
 use crate::{Error, Unavailable};
 
-const LEADS: &str = "leads ";
-const RIDES: &str = "rides ";
-
-impl Purpose {
-    /// The link is a part of the purpose, so it is stored with it and can never change.
-    pub(super) fn linked(&self, is_lead: bool, other: ProofId) -> Self {
-        let role = if is_lead { LEADS } else { RIDES };
-        Self {
-            kind: self.kind.clone(),
-            reference: format!("{role}{} {}", other.0, self.reference).into(),
+impl Settler {
+    /// Settles two payments of one payer together, and waits for the first. The second is never sent
+    /// unless the first is paid or goes with it. Once either has been given up, it stays so.
+    ///
+    /// `gate` runs when both have passed every check, and before anything is stored. Its error stops them.
+    /// It is told whether the payer has sent the first itself, and it has arrived.
+    pub async fn settle_pair<E: From<Error>, F: Future<Output = Result<(), E>>>(
+        &self,
+        [lead, rider]: [&Arc<Transfer>; 2],
+        purpose: &Purpose,
+        gate: impl FnOnce(bool) -> F,
+    ) -> Result<Settlement, E> {
+        let is_pair =
+            (&lead.network, lead.asset, lead.from) == (&rider.network, rider.asset, rider.from);
+        if !is_pair || lead.nonce == rider.nonce {
+            return Err(Error::from(Refusal::Payload).into());
         }
-    }
-
-    /// Whether it is a lead's, the other leg, and what both are for.
-    pub(super) fn link(&self) -> Option<(bool, ProofId, &str)> {
-        let rest =
-            self.reference.strip_prefix(LEADS).or_else(|| self.reference.strip_prefix(RIDES))?;
-        let (other, subject) = rest.split_once(' ')?;
-        Some((self.reference.starts_with(LEADS), ProofId(other.parse().ok()?), subject))
-    }
-
-    /// The reference that the product gave. That of a leg of a pair also names the other leg.
-    pub fn subject(&self) -> &str {
-        self.link().map_or(&self.reference, |(.., subject)| subject)
+        let (leads, rides) = (purpose.linked(true, rider.id()), purpose.linked(false, lead.id()));
+        let (desk, lead) = self.order(lead, &leads).map_err(Error::from)?;
+        let (_, rider) = self.order(rider, &rides).map_err(Error::from)?;
+        let ([lead, rider], deadline) =
+            ([lead, rider].map(|order| Order { since: Timestamp(0), ..order }), self.deadline());
+        let mut ticket = desk.enqueue_pair([&lead, &rider], gate).await?;
+        ticket.wait(deadline).await;
+        Ok(ticket.settlement)
     }
 }
 
 impl Desk {
     /// Makes sure that both are on their way, or past that, and returns the lead's ticket.
-    pub(super) async fn enqueue_pair<E: From<Error>, F: Future<Output = Result<(), E>>>(
+    async fn enqueue_pair<E: From<Error>, F: Future<Output = Result<(), E>>>(
         &self,
         [lead, rider]: [&Order<'_>; 2],
         gate: impl FnOnce(bool) -> F,

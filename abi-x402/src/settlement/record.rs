@@ -5,21 +5,7 @@ use std::sync::Arc;
 use abi_core::{B256, ProofId, Refusal, Timestamp, Transfer, chain::Block};
 use serde::{Deserialize, Serialize};
 
-/// Why money moves. The settler only compares it: a proof never serves a second purpose.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Purpose {
-    /// The product that took the payment, such as `facilitator`.
-    pub kind: Arc<str>,
-    /// What the payment is for, in that product's own terms.
-    pub reference: Arc<str>,
-}
-
-impl Purpose {
-    /// A purpose of that kind and reference.
-    pub fn new(kind: &str, reference: &str) -> Self {
-        Self { kind: kind.into(), reference: reference.into() }
-    }
-}
+use super::Purpose;
 
 /// Where a payment stands.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::IntoStaticStr, strum::EnumString)]

@@ -5,21 +5,7 @@
 
 use abi_core::{B256, Commit, ProofId, Refusal, StoreError, Transfer, digest};
 
-use super::{Change, Purpose, Settlement, Status, Store};
-
-const REISSUES: &str = "reissues ";
-
-impl Purpose {
-    pub(super) fn reissuing(&self, first: ProofId) -> Self {
-        let reference = format!("{REISSUES}{} {}", first.0, self.reference).into();
-        Self { kind: self.kind.clone(), reference }
-    }
-
-    /// The first issue, if this is a later one's.
-    pub(super) fn first_issue(&self) -> Option<ProofId> {
-        Some(ProofId(self.reference.strip_prefix(REISSUES)?.split_once(' ')?.0.parse().ok()?))
-    }
-}
+use super::{Change, Settlement, Status, Store};
 
 impl Settlement {
     /// Whether only a new signature can make it arrive.

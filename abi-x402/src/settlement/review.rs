@@ -60,7 +60,7 @@ impl Desk {
         settlement: Settlement,
         is_due: bool,
     ) -> Result<Settlement, Unavailable> {
-        if let (Status::Queued, Some((is_lead, other, _))) =
+        if let (Status::Queued, Some((is_lead, other))) =
             (settlement.status, settlement.purpose.link())
         {
             let (Commit::Applied | Commit::Conflict) =

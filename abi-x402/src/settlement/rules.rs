@@ -17,7 +17,7 @@ const PLAN_LIFE: Duration = Duration::from_secs(3);
 const ASK_AGAIN: Duration = Duration::from_millis(500);
 const WATCH_INTERVAL: Duration = Duration::from_secs(15);
 /// A reorg can put an expired payment into an earlier block, so the watch outlasts finality.
-const WATCH_PAST_EXPIRY: Duration = Duration::from_secs(30 * 60);
+const WATCH_PAST_EXPIRY: Duration = Duration::from_mins(30);
 /// How far a block's time may trail our clock.
 const CLOCK_SKEW: Duration = Duration::from_secs(15);
 const MAX_ATTEMPTS: u8 = 3;

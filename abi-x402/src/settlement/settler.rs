@@ -3,8 +3,8 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use abi_core::{
-    Account, Amount, Asset, Chain, Clock, Commit, Network, ProofId, Refusal, Timestamp, Transfer,
-    chain::Need, custody::Vault,
+    Account, Amount, Asset, Chain, Clock, Commit, Network, ProofId, Refusal, StoreError, Timestamp,
+    Transfer, chain::Need,
 };
 use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use parking_lot::Mutex;
@@ -186,86 +186,10 @@ impl Settler {
         Ok(ticket.settlement)
     }
 
-    /// Settles two payments of one payer together, and waits for the first. The second is never sent
-    /// unless the first is paid or goes with it. Once either has been given up, it stays so.
-    ///
-    /// `gate` runs when both have passed every check, and before anything is stored. Its error stops them.
-    /// It is told whether the payer has sent the first itself, and it has arrived.
-    pub async fn settle_pair<E: From<Error>, F: Future<Output = Result<(), E>>>(
-        &self,
-        [lead, rider]: [&Arc<Transfer>; 2],
-        purpose: &Purpose,
-        gate: impl FnOnce(bool) -> F,
-    ) -> Result<Settlement, E> {
-        let is_pair =
-            (&lead.network, lead.asset, lead.from) == (&rider.network, rider.asset, rider.from);
-        if !is_pair || lead.nonce == rider.nonce {
-            return Err(Error::from(Refusal::Payload).into());
-        }
-        let (leads, rides) = (purpose.linked(true, rider.id()), purpose.linked(false, lead.id()));
-        let (desk, lead) = self.order(lead, &leads).map_err(Error::from)?;
-        let (_, rider) = self.order(rider, &rides).map_err(Error::from)?;
-        let ([lead, rider], deadline) =
-            ([lead, rider].map(|order| Order { since: Timestamp(0), ..order }), self.deadline());
-        let mut ticket = desk.enqueue_pair([&lead, &rider], gate).await?;
-        ticket.wait(deadline).await;
-        Ok(ticket.settlement)
-    }
-
-    /// Sends a transfer out of an account in [custody](Config::custody), and does not wait for its
-    /// outcome. Unlike a payment, it is sent again after it was released, failed or was reversed.
-    ///
-    /// If its nonce is spent already, the chain is searched for it from the settlement `funded_by` on.
-    pub async fn pay_out(
-        &self,
-        transfer: &Arc<Transfer>,
-        purpose: &Purpose,
-        funded_by: Option<ProofId>,
-    ) -> Result<Settlement, Error> {
-        let (desk, order) = self.order(transfer, purpose)?;
-        desk.pay_out(&Order { since: desk.now(), ..order }, funded_by).await
-    }
-
-    /// Tries again a payout that [`Settler::find`] shows as unpaid. It sends the same bytes, unless
-    /// the operator has ordered a [`reissue`](super::reissue).
-    pub async fn pay_out_again(
-        &self,
-        payout: ProofId,
-        vault: &dyn Vault,
-        funded_by: Option<ProofId>,
-    ) -> Result<Settlement, Error> {
-        let first = self.store.find(&[payout]).await.map_err(Unavailable::from)?.pop().flatten();
-        let first = first.ok_or(Refusal::NotSent)?;
-        let (desk, mut issues) = (self.desk(&first.transfer.network)?, Vec::new());
-        for issue in
-            reissue::issues(&*self.store, first.clone()).await.map_err(Unavailable::from)?
-        {
-            issues.push(desk.refreshed(issue).await?);
-        }
-        let is_unpaid = issues.iter().all(|it| it.reason.is_some());
-        let tried = match issues.pop().filter(|_| is_unpaid) {
-            Some(last) if last.is_reissued => {
-                let Transfer { to, amount, asset, .. } = *last.transfer;
-                let asset = desk.chain.assets().iter().find(|it| it.address == asset);
-                let signing = vault.sign(
-                    asset.ok_or(Refusal::Asset)?,
-                    to,
-                    amount,
-                    reissue::next_nonce(last.transfer.nonce),
-                );
-                let next = signing.await.map_err(Unavailable::from)?.into();
-                self.pay_out(&next, &first.purpose.reissuing(payout), funded_by).await?
-            }
-            Some(last) => self.pay_out(&last.transfer, &last.purpose, funded_by).await?,
-            None => desk.find(payout).await?.unwrap_or(first),
-        };
-        Ok(reissue::as_one(&*self.store, tried).await.map_err(Unavailable::from)?)
-    }
-
     /// What `account` holds of an asset, in the newest block.
     pub async fn balance(&self, asset: &Asset, account: Account) -> Result<Amount, Error> {
         let reading = self.desk(&asset.network)?.chain.balance(asset.address, account);
-        Ok(reading.await.map_err(Unavailable::from)?)
+        Ok(reading.await?)
     }
 
     /// Whether this service holds the key of `account`, so that it is nobody's payout address.
@@ -273,9 +197,19 @@ impl Settler {
         self.custody.contains_key(&account)
     }
 
-    /// Whether `account` is in custody for that kind of purpose.
-    pub fn has_custody(&self, account: Account, kind: &str) -> bool {
-        self.custody.get(&account).is_some_and(|it| **it == *kind)
+    /// Refuses a product whose asset is not served, or whose account is not in custody for its kind alone.
+    pub fn check_custody(
+        &self,
+        asset: &Asset,
+        account: Account,
+        kind: &str,
+    ) -> Result<(), StartError> {
+        if !self.assets().any(|served| served == asset) {
+            return Err(StartError::Unserved);
+        }
+        let is_held = self.custody.get(&account).is_some_and(|it| **it == *kind);
+        let cause = || format!("the {kind} needs a key of its own, in the settler's custody");
+        is_held.then_some(()).ok_or_else(|| StartError::Unsafe(cause()))
     }
 
     /// When a call that begins now was made. A replica may have been frozen with it unread, for
@@ -342,7 +276,7 @@ impl Settler {
             return Err(Refusal::Asset);
         }
         let [from, to] = [transfer.from, transfer.to].map(|account| self.custody.get(&account));
-        if from.into_iter().chain(to).any(|kind| *kind != purpose.kind) {
+        if from.or(to).is_some_and(|kind| *kind != purpose.kind) {
             return Err(Refusal::ReservedAddress);
         }
         let (id, since, is_own) = (transfer.id(), self.presented_at(), from.is_some());
@@ -368,4 +302,10 @@ pub enum StartError {
     /// The chain or the store did not answer.
     #[error(transparent)]
     Unavailable(#[from] Unavailable),
+}
+
+impl From<StoreError> for StartError {
+    fn from(error: StoreError) -> Self {
+        Self::Unavailable(error.into())
+    }
 }

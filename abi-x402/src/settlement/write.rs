@@ -99,6 +99,7 @@ impl Desk {
         stream::poll_fn(|context| writes.poll_recv(context))
             .for_each_concurrent(None, |Write { step, done }| async move {
                 let result = desk.store.commit(&step.change).await;
+                desk.market.lock().failed_write = result.clone().err().map(|it| (it, desk.now()));
                 match &result {
                     Ok(Commit::Applied) => desk.act_on(step),
                     Ok(Commit::Conflict) => {}

@@ -97,13 +97,16 @@ async fn only_the_transfers_that_the_quote_names_are_taken() {
         (seller.with(0, |it| it.chain_id = 1), "network_mismatch"),
         (seller.with(0, |it| it.gas_price = 0), "invalid_transaction"),
         (seller.with(0, |it| it.valid_until = head), "valid_before"),
-        (seller.with(0, |it| it.valid_after = head + 1), "valid_after"),
+        (seller.with(0, |it| it.valid_after = head + 13), "valid_after"),
         (seller.with(1, |_| {}), "one payer"),
         (forged.into(), "signature"),
     ] {
         let reply = market.purchase(&quote, &[wrong, fee.clone()]).await;
         assert!(reply.status == 402 && reply.text.contains(why), "{why}: {reply:?}");
     }
+    // The payer's node may be ahead, and have sent it.
+    let early = [seller.with(0, |it| it.valid_after = head + 12), fee];
+    assert_eq!(market.purchase(&quote, &early).await.refusal(), (503, "unavailable"));
     assert!(market.node.received().is_empty());
     assert_eq!(market.intent(&quote).await[0], "quoted");
 }
@@ -181,7 +184,7 @@ async fn nothing_is_sent_for_an_expired_quote_and_a_lone_fee_goes_back() {
         market.mine(blocks).await;
         assert!(matches!(market.purchase(&quote, &legs).await.status, 402 | 410));
         market.run().await;
-        assert_eq!(market.intent(&quote).await, json!(["failed", null, "settled", "settled"]));
+        assert_eq!(market.intent(&quote).await, json!(["failed", "failed", "settled", "settled"]));
         assert_eq!((market.takings(), market.spent(), market.sent_from(0).len()), ((0, 0), GAS, 0));
         market.assert_clean().await;
     }

@@ -221,6 +221,10 @@ async fn the_client_buys_and_purchases_within_its_wallets_limits() {
     let payment =
         || market.web.requests.lock().pop().unwrap().headers()["payment-signature"].clone();
     let first = payment();
+    // A seller that has settled it may refuse it as spent.
+    market.host("shop.example", market.stall(PRICE, SHOP));
+    let refused = catalog.buy(&wallet, &last, &json!({})).await;
+    assert!(matches!(refused, Err(Error::Unresolved(_))), "{refused:?}");
     market.host("shop.example", shop.router.clone());
     catalog.buy(&wallet, &last, &json!({})).await.unwrap();
     assert_eq!(payment(), first);

@@ -28,7 +28,8 @@ async fn stocked() -> Market {
 #[tokio::test(start_paused = true)]
 async fn lists_filter_sort_and_page() {
     let market = stocked().await;
-    let cases: [(&str, &[&str]); 9] = [
+    let cases: [(&str, &[&str]); 10] = [
+        ("", &["Translator", "Weather forecast", "Page scraper", "Old weather"]),
         ("sort=price", &["Old weather", "Translator", "Weather forecast", "Page scraper"]),
         ("sort=newest&limit=2&offset=1", &["Page scraper", "Translator"]),
         ("category=AI", &["Translator"]),
@@ -170,4 +171,38 @@ async fn no_quote_exceeds_its_max_price_and_none_is_missed() {
             );
         }
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_working_seller_is_found_behind_any_number_of_dead_ones() {
+    let market = Market::new().await;
+    let dead = (0..600).map(async |number| {
+        market.list(&format!("https://{number}.example/"), json!({ "price": "0.001" })).await
+    });
+    futures_util::future::join_all(dead).await;
+    let total = async |query: &str| {
+        market.read(&format!("search?q=goods{query}")).await.json["pagination"]["total"].clone()
+    };
+    assert_eq!([total("").await, total("&online=true").await], [600, 0]);
+
+    let working = market.open().await;
+    assert_eq!(market.quote().await["resource"]["resource_id"], working.id);
+    assert_eq!(market.read("search?q=goods").await.json["resources"][0]["resource_id"], working.id);
+    assert_eq!([total("").await, total("&online=true").await], [601, 1]);
+    assert_eq!(market.names("search?q=goods&offset=590").await.len(), 11);
+
+    assert_eq!(market.edit(&working, json!({ "name": "Wares" })).await.outcome(), "ok");
+    assert_eq!(total("").await, 600);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_price_in_anm_is_not_taken_for_dollars() {
+    let market = Market::new().await;
+    let in_anm =
+        json!({ "name": "In ANM", "asset": "ANM", "price": "0.001", "payout_address": "" });
+    market.list("https://anm.example/", in_anm).await;
+    market.open().await;
+    assert_eq!(market.names("resources?sort=price").await, ["Goods", "In ANM"]);
+    assert_eq!(market.names("resources?max_price=1").await, ["Goods"]);
+    assert_eq!(market.names("resources?max_price=1&asset=ANM").await, ["In ANM"]);
 }

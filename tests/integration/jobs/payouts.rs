@@ -2,7 +2,7 @@
 
 use std::{num::NonZeroU32, sync::Arc};
 
-use abi_core::{Address, totals::Tally};
+use abi_core::{Address, Clock, totals::Tally};
 use abi_devnet::{Fault, test_key};
 use abi_escrow::{Error, Store, Till, receipt::ReceiptKey, store::Change};
 use abi_http::{App, HttpTransport};
@@ -299,4 +299,42 @@ async fn a_receipt_key_can_be_retired_and_an_escrow_key_only_once_it_is_empty() 
         pick(&new, ["/0/retired", "/1/retired", "/1/public_key", "/2"]),
         json!([false, true, old[0]["public_key"], null])
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn fees_can_be_withdrawn_to_the_catalogs_account() {
+    let market = Market::by(Plan { sellers: Some(Arc::new(HttpTransport::new())), ..plan() }).await;
+    let (office, job) = (market.office(), market.open(at_once()).await);
+    market.worker.deliver(&job, json!({})).await;
+    market.until_state(&job, "SETTLED").await;
+    let (usdc, fees) = (office.currency(None).await.unwrap(), account(crate::rig::catalog::FEES));
+    until("the fee is earned", async || office.withdraw(&usdc, fees.into(), None).await.is_ok())
+        .await;
+    until("it has arrived", async || market.sent_to(fees).await == [FEE]).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn deposits_get_half_of_the_gas_budget_and_a_payout_is_sent_whatever_is_left() {
+    let app = |app: abi_http::Builder| {
+        let mut config = Config::unlimited();
+        config.daily_gas_budget = Some((3_000_000 * GWEI as u128).into());
+        app.settler(config).per_ip(None)
+    };
+    let market = Market::by(Plan { app, ..plan() }).await;
+    // The budget is a UTC day's, and this test must not straddle two.
+    if (market.clock.now().seconds() + 600) % 86_400 < 600 {
+        pass(600).await;
+    }
+    let job = market.open(at_once()).await;
+    let mut funded = 0;
+    while market.buyer.fund(&market.post(json!({})).await, &market.deposit(0)).await.status == 200 {
+        funded += 1;
+    }
+    let mut sold = 0;
+    while market.settle(&market.payment(1)).await.outcome() == "ok" {
+        sold += 1;
+    }
+    assert!(funded > 2 && sold > funded && sold < 100, "{funded} deposits, and then {sold} sales");
+    market.worker.deliver(&job, json!({})).await;
+    market.until_state(&job, "SETTLED").await;
 }

@@ -27,6 +27,7 @@ pub(crate) fn abi(directory: &Path, arguments: &str) -> Command {
         .env_remove("RUST_LOG")
         .env_remove("ABI_API_KEY")
         .env_remove("ABI_DB")
+        .env_remove("ABI_RPC_URL")
         .env_remove("ABI_PRIVATE_KEY")
         .env_remove("ABI_GATEWAY_KEY")
         .env_remove("ABI_ESCROW_KEY")

@@ -1,9 +1,10 @@
+use abi_core::Key;
 use abi_core::chain::ChainError;
 use abi_devnet::{Fault, MULTICALL3, TokenSpec};
 use alloy_primitives::{address, b256};
 
 use super::*;
-use crate::evm::{KeyError, RelayerKey, signature::domain_separator};
+use crate::evm::{KeyError, signature::domain_separator};
 
 #[test]
 fn the_domain_of_usdg_on_robinhood_chain_is_the_published_one() {

@@ -1,10 +1,10 @@
 use abi_core::Amount;
+use abi_core::Key;
 use abi_core::chain::{ChainError, GasPrice};
 use abi_devnet::FINALITY_DEPTH;
 use alloy_primitives::Signature;
 
 use super::*;
-use crate::evm::RelayerKey;
 
 fn payments(rig: &Rig, count: usize) -> Vec<Transfer> {
     (0..count).map(|index| rig.payment(index % 9)).collect()
@@ -184,7 +184,7 @@ async fn gas_for_data_is_measured_now_and_then() {
 struct Mislabelled(LocalKey);
 
 #[async_trait]
-impl RelayerKey for Mislabelled {
+impl Key for Mislabelled {
     fn address(&self) -> Address {
         account(RELAYER)
     }

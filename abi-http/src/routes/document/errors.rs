@@ -168,7 +168,7 @@ impl Table {
 
     /// Gives an operation a response for each of its error statuses, with an example for each code.
     pub(super) fn add_to(&mut self, operation: &mut Value, id: &str, method: &str, path: &str) {
-        let is_market = !path.starts_with("/v1/") || path.starts_with("/v1/x402/discovery/");
+        let is_market = crate::routes::market::has_path(path);
         let (schema, words) =
             if is_market { ("MarketError", "detail") } else { ("Problem", "message") };
         let common: Vec<_> = common(operation, id, method).collect();

@@ -1,6 +1,6 @@
 //! A job's life, apart from its funding.
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
 
 use abi_escrow::{
     job::JobId,
@@ -10,12 +10,12 @@ use abi_escrow::{
 };
 use axum::{Json, extract::State};
 use http::{StatusCode, request::Parts};
-use serde::{Deserialize, de::IgnoredAny};
+use serde::Deserialize;
 use utoipa::ToSchema;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 use super::{Act, Caller, Context, Fault, Id, Reply, Sent, Viewer, search};
-use crate::{problem::Problem, routes::Shared};
+use crate::routes::Shared;
 
 /// With room for a client that escapes every character beyond ASCII.
 const MAX_JOB_BYTES: usize = 512 * 1024;
@@ -98,11 +98,6 @@ async fn submit(
     Id(id): Id,
     Sent(work): Sent<Work, MAX_WORK_BYTES>,
 ) -> Reply<Decision> {
-    // They are shown again as they came, to clients that expect this shape.
-    let is_list = |json| serde_json::from_str::<Vec<HashMap<String, IgnoredAny>>>(json).is_ok();
-    if work.subpayments.as_ref().is_some_and(|it| !is_list(it.get())) {
-        return Err(Problem::bad_request("subpayments", "give an array of objects").into());
-    }
     Ok(Json(context.escrow()?.submit(&worker, id, &work).await?))
 }
 

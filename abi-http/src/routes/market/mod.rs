@@ -52,6 +52,11 @@ pub(super) fn routes() -> OpenApiRouter<Arc<Context>> {
     of_jobs.merge(resources::routes()).merge(routing::routes()).merge(bazaar::routes())
 }
 
+/// Whether the errors there are a [`Fault`]'s.
+pub(super) fn has_path(path: &str) -> bool {
+    ["/api/v1/", "/.well-known/", "/v1/x402/discovery/"].iter().any(|it| path.starts_with(it))
+}
+
 impl Context {
     fn catalog(&self) -> Result<&Catalog, Problem> {
         let message =

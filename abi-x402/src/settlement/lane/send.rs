@@ -13,6 +13,7 @@ use futures_util::{
 use super::{CROWD, Lane, Stale};
 use crate::settlement::{
     Dispatch, Settlement,
+    market::Share,
     write::{Ready, Step},
 };
 
@@ -69,11 +70,14 @@ impl Lane {
         }
         let mut ready = Vec::from(std::mem::take(&mut *desk.outbox.lock()));
         ready.sort_by_key(|ready| ready.plan.alone);
-        // What was reported as paid is sent again whatever the budget says.
-        let within_budget = !ready.iter().any(|ready| ready.settlement.booked);
+        // What was reported as paid is owed too.
+        let is_owed = |Ready { settlement, .. }: &Ready| {
+            settlement.booked || desk.share(&settlement.transfer) == Share::Unlimited
+        };
+        let share = if ready.iter().any(is_owed) { Share::Unlimited } else { Share::Whole };
         let (allowance, on_chain) = {
             let market = desk.market.lock();
-            (market.allowance(self.sender, within_budget, now), market.sender(self.sender))
+            (market.allowance(self.sender, share, now), market.sender(self.sender))
         };
 
         let mut taken = 0;

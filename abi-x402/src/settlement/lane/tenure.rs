@@ -15,7 +15,7 @@ impl Lane {
     pub(super) async fn run_when_leased(&self, leases: &dyn Leases) {
         let desk = &self.desk;
         let name = format!("relayer {} {}", desk.network, self.sender);
-        let holder = B256::from(rand::random::<[u8; 32]>());
+        let holder = B256::new(rand::random());
         loop {
             if self.is_fit()
                 && let Ok(Some(lease)) = leases.acquire(&name, holder, TERM).await
