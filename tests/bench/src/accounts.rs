@@ -18,8 +18,8 @@ pub(crate) fn recipient() -> Address {
     named("recipient").address
 }
 
-pub(crate) fn payers() -> Vec<Account> {
-    (0..PAYERS).map(|index| named(&format!("payer {index}"))).collect()
+pub(crate) fn payers(count: usize) -> Vec<Account> {
+    (0..count).map(|index| named(&format!("payer {index}"))).collect()
 }
 
 pub(crate) fn named(name: &str) -> Account {

@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::{accounts, paths::Paths, payments::AMOUNT, process::Process};
+use crate::{accounts, options::Conditions, paths::Paths, payments::AMOUNT, process::Process};
 
 pub(crate) const BLOCK_TIME: Duration = Duration::from_millis(250);
 const RELAYER_WEI: u128 = 10_u128.pow(24);
@@ -25,12 +25,12 @@ const NEEDED_BY_X402_RS: [Address; 3] = [
 
 /// Blocks are large enough to limit nobody. A few old states stay in memory and none goes to disk;
 /// with none at all, a call on `latest` fails whenever a block overtakes it.
-pub(crate) fn anvil_flags() -> String {
+pub(crate) fn anvil_flags(block_time: Duration) -> String {
     format!(
         "--chain-id {} --block-time {} --gas-limit 1000000000 --max-transactions 100000 \
          --prune-history 16 --quiet",
         Setup::usdg().chain_id(),
-        BLOCK_TIME.as_secs_f64()
+        block_time.as_secs_f64()
     )
 }
 
@@ -42,10 +42,14 @@ pub(crate) struct Chain {
 
 impl Chain {
     pub(crate) async fn start(paths: &Paths) -> Result<Self> {
+        Self::start_under(paths, Conditions::USUAL).await
+    }
+
+    pub(crate) async fn start_under(paths: &Paths, conditions: Conditions) -> Result<Self> {
         let anvil = Process::start(&paths.scratch.join("anvil.log"), |listen| {
             let mut command = Command::new(&paths.anvil);
             command.arg(format!("--host={}", listen.ip())).arg(format!("--port={}", listen.port()));
-            command.args(anvil_flags().split_whitespace());
+            command.args(anvil_flags(conditions.block_time()).split_whitespace());
             command
         })
         .await?;
@@ -55,7 +59,8 @@ impl Chain {
             devnet.set_code(address, &[0]).await?;
         }
         devnet.fund_gas(accounts::relayer().address, RELAYER_WEI).await?;
-        let payers: Vec<_> = accounts::payers().iter().map(|payer| payer.address).collect();
+        let payers: Vec<_> =
+            accounts::payers(conditions.payers).iter().map(|payer| payer.address).collect();
         devnet.mint_each(&payers, PAYER_BALANCE).await?;
         Ok(Self { anvil, devnet })
     }

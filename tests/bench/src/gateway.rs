@@ -28,7 +28,7 @@ use crate::{
     payments::{self, AMOUNT},
     phases::{MOST_SETTLES_A_SECOND, WARM_UP},
     process::Process,
-    proxy::Proxy,
+    proxy::{Proxy, RPC_DELAY},
     server::Server,
 };
 
@@ -112,7 +112,8 @@ async fn trial(
     duration: Duration,
 ) -> Result<f64> {
     let (chain, protocol, treasury) = chain(paths, metadata).await?;
-    let (proxy, data) = (Proxy::start(chain.anvil.address)?, TempDir::new_in(&paths.scratch)?);
+    let (proxy, data) =
+        (Proxy::start(chain.anvil.address, RPC_DELAY)?, TempDir::new_in(&paths.scratch)?);
     write_deployment(&protocol, &data.path().join("deployment.json"))?;
     let config = "allow_outbound = ['127.0.0.1']\n[agents]\ndeployment = 'deployment.json'";
     fs::write(data.path().join("abi.toml"), config)?;
@@ -148,7 +149,7 @@ async fn trial(
 /// What the payers hold. The treasury is no witness, since it passes its money on.
 async fn funds(chain: &Chain) -> Result<u64> {
     let mut held = 0;
-    for payer in accounts::payers() {
+    for payer in accounts::payers(accounts::PAYERS) {
         held += u64::try_from(chain.devnet.balance(payer.address).await?)?;
     }
     Ok(held)

@@ -76,13 +76,15 @@ async fn benchmark(paths: Paths, options: &Options) -> Result<()> {
 async fn facilitators(paths: Paths, options: &Options) -> Result<()> {
     let count = phases::payments_needed(options);
     eprintln!("signing {count} payments");
-    let fixture = &Fixture { paths, payments: payments::sign(count)?.into() };
+    let conditions = options.conditions;
+    let fixture =
+        &Fixture { paths, payments: payments::sign(count, conditions)?.into(), conditions };
     let mut all = Vec::new();
     for &server in &options.only {
         let results = phases::measure(fixture, options, server).await;
         all.push(results.with_context(|| format!("measuring {server}"))?);
     }
     phases::compare_in_turns(fixture, options, &mut all).await?;
-    report::print(&all, options.duration());
+    report::print(&all, options);
     Ok(())
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use clap::{Parser, ValueEnum, value_parser};
 
-use crate::server::Server;
+use crate::{accounts::PAYERS, chain::BLOCK_TIME, proxy::RPC_DELAY, server::Server};
 
 /// Benchmarks abi beside its peers, on local chains.
 #[derive(Parser)]
@@ -28,12 +28,44 @@ pub(crate) struct Options {
     #[arg(long, value_delimiter = ',', default_value = "verify,settle,lone,memory")]
     pub(crate) phases: Vec<Phase>,
     /// The client counts to try. Each server is reported at its best one.
-    #[arg(long, value_delimiter = ',', default_value = "256,1024")]
-    #[arg(value_parser = value_parser!(u16).range(1..=1024))]
+    #[arg(long, value_delimiter = ',', default_value = "256,1024,4096")]
+    #[arg(value_parser = value_parser!(u16).range(1..=8192))]
     pub(crate) clients: Vec<u16>,
     /// How long each client count is measured.
     #[arg(long, default_value_t = 5, value_parser = value_parser!(u64).range(1..=60))]
     seconds: u64,
+    #[command(flatten)]
+    pub(crate) conditions: Conditions,
+}
+
+/// What the facilitators work under. The other suites keep the usual ones.
+#[derive(Clone, Copy, clap::Args)]
+pub(crate) struct Conditions {
+    /// The time between blocks.
+    #[arg(long, default_value_t = Self::USUAL.block_ms)]
+    pub(crate) block_ms: u64,
+    /// What is added to each RPC request.
+    #[arg(long, default_value_t = Self::USUAL.rpc_ms)]
+    pub(crate) rpc_ms: u64,
+    /// How many payers take turns.
+    #[arg(long, default_value_t = Self::USUAL.payers)]
+    pub(crate) payers: usize,
+    /// Make every tenth payment bad: forged, or from a payer with no money.
+    #[arg(long)]
+    pub(crate) some_bad: bool,
+}
+
+impl Conditions {
+    pub(crate) const USUAL: Self = Self {
+        block_ms: BLOCK_TIME.as_millis() as u64,
+        rpc_ms: RPC_DELAY.as_millis() as u64,
+        payers: PAYERS,
+        some_bad: false,
+    };
+
+    pub(crate) fn block_time(self) -> Duration {
+        Duration::from_millis(self.block_ms)
+    }
 }
 
 impl Options {

@@ -9,7 +9,10 @@ use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use crate::accounts::{self, Account};
+use crate::{
+    accounts::{self, Account},
+    options::Conditions,
+};
 
 /// The price of every payment, in atomic units.
 pub(crate) const AMOUNT: u64 = 1000;
@@ -28,15 +31,17 @@ sol! {
 }
 
 /// Returns bodies for `/verify` or `/settle`. The payers take turns.
-pub(crate) fn sign(count: usize) -> Result<Vec<String>> {
-    sign_as(count, accounts::recipient(), LIFETIME_SECONDS, |payment| {
+pub(crate) fn sign(count: usize, conditions: Conditions) -> Result<Vec<String>> {
+    sign_as(count, conditions, accounts::recipient(), LIFETIME_SECONDS, |payment| {
         json!({ "x402Version": 2, "paymentRequirements": payment["accepted"], "paymentPayload": payment }).to_string()
     })
 }
 
 /// Returns values for `PAYMENT-SIGNATURE`.
 pub(crate) fn sign_headers(count: usize, recipient: Address) -> Result<Vec<String>> {
-    sign_as(count, recipient, 300, |payment| BASE64_STANDARD.encode(payment.to_string()))
+    sign_as(count, Conditions::USUAL, recipient, 300, |payment| {
+        BASE64_STANDARD.encode(payment.to_string())
+    })
 }
 
 /// An offer of USDG, as a seller's 402 has it.
@@ -55,16 +60,24 @@ pub(crate) fn requirements(recipient: Address, amount: u64, timeout: u64) -> Val
 
 fn sign_as(
     count: usize,
+    conditions: Conditions,
     recipient: Address,
     timeout: u64,
     render: fn(Value) -> String,
 ) -> Result<Vec<String>> {
-    let (signer, payers) = (Signer::new()?, accounts::payers());
+    let (signer, payers) = (Signer::new()?, accounts::payers(conditions.payers));
+    let pauper = accounts::named("pauper");
     let requirements = requirements(recipient, AMOUNT, timeout);
     let turns = payers.iter().cycle().take(count).enumerate();
     let bodies = turns.map(|(index, payer)| {
         // Real nonces are random: a counter would be cheaper in gas and kinder to an index.
         let nonce = keccak256(index.to_be_bytes());
+        let forger = Account { key: pauper.key, address: payer.address };
+        let payer = match index % 20 {
+            9 if conditions.some_bad => &forger,
+            19 if conditions.some_bad => &pauper,
+            _ => payer,
+        };
         let payment = json!({
             "x402Version": 2,
             "resource": {

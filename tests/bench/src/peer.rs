@@ -7,7 +7,7 @@ use anyhow::Result;
 use crate::{
     agents::{median, verdict},
     client::Operation,
-    options::Options,
+    options::{Conditions, Options},
     paths::Paths,
     payments,
     phases::{MOST_SETTLES_A_SECOND, WARM_UP, warm_rig},
@@ -28,8 +28,9 @@ pub(crate) async fn compare(
     target: f64,
     trial: impl AsyncFn(&Paths, Server, u16) -> Result<f64>,
 ) -> Result<()> {
-    let fixture =
-        Fixture { paths, payments: payments::sign(supplied(WARM_UP + options.duration()))?.into() };
+    let conditions = Conditions::USUAL;
+    let payments = payments::sign(supplied(WARM_UP + options.duration()), conditions)?.into();
+    let fixture = Fixture { paths, payments, conditions };
     let settle = async |server, clients| {
         let mut rig = warm_rig(&fixture, server, Operation::Settle, clients).await?;
         let rate = rig.run(Operation::Settle, clients, options.duration()).await?.tally.rate();

@@ -7,7 +7,6 @@ use rand::{SeedableRng, rngs::StdRng, seq::SliceRandom};
 use tokio::time::{sleep, timeout};
 
 use crate::{
-    chain::BLOCK_TIME,
     client::Operation,
     load::PATIENCE,
     options::{Options, Phase},
@@ -22,7 +21,7 @@ const TURNS: usize = 3;
 const LONG_RUN_FACTOR: u32 = 10;
 /// Ceilings that size the supply of payments. A server that beats them gets a shorter run.
 const MOST_VERIFIES_A_SECOND: u32 = 30_000;
-pub(crate) const MOST_SETTLES_A_SECOND: u32 = 4_200;
+pub(crate) const MOST_SETTLES_A_SECOND: u32 = 9_000;
 
 /// `None` is a phase that was not run.
 pub(crate) struct Results {
@@ -141,7 +140,8 @@ async fn lone(fixture: &Fixture, server: Server, operation: Operation) -> Result
     let mut client = rig.connect(operation).await?;
     // A settle is answered just after a block, so with no pause the next would always wait a whole
     // one. Pauses spread evenly over a block give a steadier median than independent draws.
-    let mut pauses: Vec<_> = (0..LONE_SAMPLES).map(|n| BLOCK_TIME * n / LONE_SAMPLES).collect();
+    let mut pauses: Vec<_> =
+        (0..LONE_SAMPLES).map(|n| fixture.conditions.block_time() * n / LONE_SAMPLES).collect();
     pauses.shuffle(&mut StdRng::seed_from_u64(402));
 
     let (mut latencies, mut calls) = (Vec::new(), Vec::new());

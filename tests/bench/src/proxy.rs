@@ -31,7 +31,7 @@ pub(crate) struct Proxy {
 }
 
 impl Proxy {
-    pub(crate) fn start(node: SocketAddr) -> Result<Self> {
+    pub(crate) fn start(node: SocketAddr, delay: Duration) -> Result<Self> {
         let socket = TcpSocket::new_v4()?;
         socket.bind((Ipv4Addr::LOCALHOST, 0).into())?;
         // The peers open a connection per client. One that overflowed the backlog would lose a second.
@@ -39,7 +39,7 @@ impl Proxy {
         let address = listener.local_addr()?;
         let calls = Rc::default();
         let mut task = JoinSet::new();
-        task.spawn_local(accept(listener, node, Rc::clone(&calls)));
+        task.spawn_local(accept(listener, node, delay, Rc::clone(&calls)));
         Ok(Self { address, calls, _stops_on_drop: task })
     }
 
@@ -49,11 +49,18 @@ impl Proxy {
     }
 }
 
-async fn accept(listener: TcpListener, node: SocketAddr, calls: Rc<RefCell<Calls>>) {
+async fn accept(
+    listener: TcpListener,
+    node: SocketAddr,
+    delay: Duration,
+    calls: Rc<RefCell<Calls>>,
+) {
     let mut connections = JoinSet::new();
     loop {
         match listener.accept().await {
-            Ok((server, _)) => connections.spawn_local(relay(server, node, Rc::clone(&calls))),
+            Ok((server, _)) => {
+                connections.spawn_local(relay(server, node, delay, Rc::clone(&calls)))
+            }
             Err(error) => return eprintln!("the RPC proxy stopped: {error}"),
         };
         // A connection always ends in an error: one side closes it.
@@ -61,7 +68,12 @@ async fn accept(listener: TcpListener, node: SocketAddr, calls: Rc<RefCell<Calls
     }
 }
 
-async fn relay(mut server: TcpStream, node: SocketAddr, calls: Rc<RefCell<Calls>>) -> Result<()> {
+async fn relay(
+    mut server: TcpStream,
+    node: SocketAddr,
+    delay: Duration,
+    calls: Rc<RefCell<Calls>>,
+) -> Result<()> {
     let mut node = TcpStream::connect(node).await?;
     server.set_nodelay(true)?;
     node.set_nodelay(true)?;
@@ -71,7 +83,7 @@ async fn relay(mut server: TcpStream, node: SocketAddr, calls: Rc<RefCell<Calls>
         let mut request = Message::new();
         loop {
             request.read(&mut from_server).await?;
-            let due = Instant::now() + RPC_DELAY;
+            let due = Instant::now() + delay;
             count(request.body(), &mut calls.borrow_mut())?;
             sleep_until(due).await;
             to_node.write_all(request.bytes()).await?;

@@ -1,24 +1,22 @@
 //! The results as Markdown.
 
-use std::time::Duration;
-
 use crate::{
-    accounts::PAYERS,
     chain::anvil_flags,
     client::Operation,
+    options::{Conditions, Options},
     phases::{Results, WARM_UP},
-    proxy::RPC_DELAY,
     rig::Trial,
     rows::{POSTGRES_ROWS, ROWS, Row},
     server::Server,
 };
 
-pub(crate) fn print(all: &[Results], duration: Duration) {
+pub(crate) fn print(all: &[Results], options: &Options) {
     let cores = std::thread::available_parallelism().map_or(0, usize::from);
+    let (Conditions { rpc_ms, payers, .. }, duration) = (options.conditions, options.duration());
     println!(
-        "{cores} cores; {RPC_DELAY:?} added to each RPC request; one relayer key; {PAYERS} payers; \
+        "{cores} cores; {rpc_ms} ms added to each RPC request; one relayer key; {payers} payers; \
          {duration:?} at each client count after {WARM_UP:?} of warm-up.\n\n`anvil {}`\n",
-        anvil_flags(),
+        anvil_flags(options.conditions.block_time()),
     );
     print_comparison(all);
     print_profile(all);

@@ -7,9 +7,10 @@ use tempfile::TempDir;
 use tokio::time::{sleep, timeout};
 
 use crate::{
-    chain::{BLOCK_TIME, Chain},
+    chain::Chain,
     client::{Client, Operation, Route},
     load::{self, PATIENCE, Supply, Tally},
+    options::Conditions,
     paths::Paths,
     process::{Process, cpu_time},
     proxy::{Calls, Proxy},
@@ -20,6 +21,7 @@ use crate::{
 pub(crate) struct Fixture {
     pub(crate) paths: Paths,
     pub(crate) payments: Rc<[String]>,
+    pub(crate) conditions: Conditions,
 }
 
 /// One run at one client count.
@@ -51,6 +53,7 @@ pub(crate) struct Rig {
     prefix: &'static str,
     pub(crate) proxy: Proxy,
     chain: Chain,
+    block_time: Duration,
     pub(crate) supply: Rc<Supply>,
     settles_succeeded: u64,
     settles_failed: u64,
@@ -59,9 +62,9 @@ pub(crate) struct Rig {
 
 impl Rig {
     pub(crate) async fn start(fixture: &Fixture, server: Server) -> Result<Self> {
-        let Fixture { paths, payments } = fixture;
-        let chain = Chain::start(paths).await?;
-        let proxy = Proxy::start(chain.anvil.address)?;
+        let Fixture { paths, payments, conditions } = fixture;
+        let chain = Chain::start_under(paths, *conditions).await?;
+        let proxy = Proxy::start(chain.anvil.address, Duration::from_millis(conditions.rpc_ms))?;
         let database = TempDir::new_in(&paths.scratch)?;
         let log = paths.scratch.join(format!("{server}.log"));
         let process = Process::start(&log, |listen| {
@@ -72,6 +75,7 @@ impl Rig {
             prefix: server.prefix(),
             proxy,
             chain,
+            block_time: conditions.block_time(),
             supply: Rc::new(Supply::new(Rc::clone(payments))),
             settles_succeeded: 0,
             settles_failed: 0,
@@ -125,7 +129,7 @@ impl Rig {
         let (succeeded, failed) = (self.settles_succeeded, self.settles_failed);
         if failed > 0 {
             // One that was reported as failed may still be on its way into a block.
-            sleep(2 * BLOCK_TIME).await;
+            sleep(2 * self.block_time).await;
         }
         let paid = self.chain.paid().await?;
         ensure!(

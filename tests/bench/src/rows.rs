@@ -66,7 +66,7 @@ pub(crate) const ROWS: &[Row] = &[
     Row::new("verify: best client count", 0, |r| Some(r.verify.as_ref()?.clients.into())),
     Row::new("verify: errors", 0, |r| Some(r.verify.as_ref()?.tally.errors() as f64)),
     Row::new("settle/s", 0, |r| Some(r.settle.as_ref()?.tally.rate()))
-        .must_be(Target::AtLeastTimes(5.0)),
+        .must_be(Target::AtLeastTimes(10.0)),
     Row::new("settle: best client count", 0, |r| Some(r.settle.as_ref()?.clients.into())),
     Row::new("settle: errors", 0, |r| Some(r.settle.as_ref()?.tally.errors() as f64)),
     Row::new("settle: paid, but reported as failed", 0, |r| {

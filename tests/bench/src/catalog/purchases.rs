@@ -25,7 +25,7 @@ use crate::{
     peer,
     phases::WARM_UP,
     process::cpu_time,
-    proxy::Proxy,
+    proxy::{Proxy, RPC_DELAY},
     server::Server,
 };
 
@@ -71,7 +71,7 @@ async fn order(
 /// The payers take turns, and so do the listings.
 async fn orders(address: SocketAddr, count: usize) -> Result<Vec<Order>> {
     let page = Reader::connect(address).await?.json("/api/v1/resources?limit=100").await?;
-    let (signer, payers) = (Signer::new()?, accounts::payers());
+    let (signer, payers) = (Signer::new()?, accounts::payers(PAYERS));
     let of_payer = async |payer: usize| {
         let (mut reader, mut orders) = (Reader::connect(address).await?, Vec::new());
         for number in (payer..count).step_by(PAYERS) {
@@ -127,7 +127,7 @@ async fn trial(
     let chain = Chain::start(paths).await?;
     // Or the chain would seem to finalize at once while it is young.
     chain.devnet.mine(abi_devnet::FINALITY_DEPTH).await?;
-    let proxy = Proxy::start(chain.anvil.address)?;
+    let proxy = Proxy::start(chain.anvil.address, RPC_DELAY)?;
     let data = listings::store(paths, server, sellers, ORIGINS, Scans::Done).await?;
     let process = super::serve(paths, server, proxy.address, data.path()).await?;
     let orders = orders(process.address, peer::supplied(WARM_UP + duration)).await?;

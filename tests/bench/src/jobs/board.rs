@@ -62,7 +62,7 @@ fn job(number: u64, is_open: bool, currency: &Currency, posted_at: Timestamp) ->
         deadline: posted_at + week,
     };
     let (mut job, mut events) = Job::post(JobId::new(posted_at), terms);
-    let (hash, party) = (B256::from(rand::random::<[u8; 32]>()), accounts::recipient().into());
+    let (hash, party) = (B256::new(rand::random()), accounts::recipient().into());
     let seen = |proof, from, to| {
         Command::Saw(Sighting {
             proof,

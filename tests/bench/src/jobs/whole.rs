@@ -25,7 +25,7 @@ use crate::{
     payments::{self, AMOUNT},
     peer,
     process::cpu_time,
-    proxy::Proxy,
+    proxy::{Proxy, RPC_DELAY},
     server::Server,
 };
 
@@ -107,7 +107,8 @@ async fn trial(paths: &Paths, server: Server, supply: &Supply, clients: u16) -> 
     let chain = Chain::start(paths).await?;
     // Or the chain would seem to finalize at once while it is young.
     chain.devnet.mine(abi_devnet::FINALITY_DEPTH).await?;
-    let (proxy, data) = (Proxy::start(chain.anvil.address)?, TempDir::new_in(&paths.scratch)?);
+    let (proxy, data) =
+        (Proxy::start(chain.anvil.address, RPC_DELAY)?, TempDir::new_in(&paths.scratch)?);
     let process = super::serve(paths, server, proxy.address, data.path()).await?;
     let workers: Vec<_> =
         (0..PAYERS).map(|index| accounts::named(&format!("worker {index}")).address).collect();
