@@ -4,6 +4,8 @@ import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
 
 const PATIENCE_MS = (Number(process.env.OUTAGE) + 120) * 1000;
+/** The codes that say to try again, whatever their status. */
+const WAIT = ["settlement_pending", "payment_in_use"];
 
 /**
  * @typedef {ReturnType<typeof clientOf>} Client
@@ -69,7 +71,7 @@ export function clientOf(site) {
     for (;;) {
       const reply = await send(path, sent);
       const said = `${reply.route} answered ${reply.status}: ${reply.text.slice(0, 500)}`;
-      if (reply.status !== 503 && reply.json?.errorReason !== "settlement_pending") {
+      if (reply.status !== 503 && !WAIT.includes(reply.json?.errorReason ?? reply.json?.error)) {
         assert.ok(statuses.includes(reply.status), said);
         return reply;
       }

@@ -85,7 +85,7 @@ export async function startSite({ postgres, disk } = {}) {
     assertAlive,
     logLines: () => createInterface(createReadStream(log)),
     /** Rejects unless it exits with 0. */
-    audit: () => promisify(execFile)(ABI, ["audit", ...books], { cwd: home, env }),
+    audit: () => promisify(execFile)(ABI, ["audit", ...books], { cwd: home, env, maxBuffer: Infinity }),
     usage() {
       assertAlive();
       const status = readFileSync(`/proc/${server.pid}/status`, "utf8");
