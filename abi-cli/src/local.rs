@@ -28,7 +28,6 @@ impl LocalOnly {
         router.layer(map_request(move |request| ready(self.check(request))))
     }
 
-    #[expect(clippy::result_large_err, reason = "it is the form that axum takes")]
     fn check(self, request: Request) -> Result<Request, Response> {
         let path = request.uri().path();
         let advice = match path {

@@ -134,7 +134,10 @@ pub(crate) async fn run(Options { command, books }: Options) -> Result<()> {
                 }
                 _ => bail!("give a job's id, an intent's id, or `fees`"),
             };
-            ensure!(reissued > 0, "it has no ANM payout that has expired unpaid; see abi ops jobs");
+            ensure!(
+                reissued > 0,
+                "it has no ANM payout whose expiry or revert is final; see abi ops jobs"
+            );
             "The server signs it afresh within a minute. The earlier transaction stays watched."
                 .into()
         }

@@ -1,5 +1,8 @@
 //! Pays the seller and the fee together.
 
+use std::sync::Arc;
+
+use abi_core::Transfer;
 use abi_core::digest;
 use abi_x402::settlement::Standing;
 
@@ -90,7 +93,10 @@ impl Router {
                     });
                 }
                 // The buyer may send the legs itself. Then the sale counts, or the fee goes back.
-                Err(cause) if self.is_over(&intent, &cause) => {
+                Err(cause)
+                    if self.is_over(&intent, &cause)
+                        || self.is_half_paid(&cause, [&seller, &fee]).await? =>
+                {
                     let claiming = async { self.claim(intent.clone(), &claim).await.map(drop) };
                     self.settler()
                         .decline(&seller, Some(&fee), &purpose(&intent), claiming)
@@ -112,5 +118,16 @@ impl Router {
                 })
             }
         }
+    }
+
+    /// Whether one leg was refused, and the buyer has sent the other itself.
+    async fn is_half_paid(
+        &self,
+        cause: &Error,
+        [seller, fee]: [&Arc<Transfer>; 2],
+    ) -> Result<bool, Error> {
+        Ok(matches!(cause, Error::InvalidPayment(_))
+            && (self.settler().has_arrived(seller).await?
+                || self.settler().has_arrived(fee).await?))
     }
 }

@@ -11,7 +11,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
-use super::{ConnectError, identity::Claimed, transaction::GAS};
+use super::{ConnectError, Identity, identity::Claimed, transaction::GAS};
 use crate::rpc::{NO_PARAMS, NodeError, Rpc};
 
 pub(super) const CALLS_AT_ONCE: usize = 8;
@@ -170,7 +170,12 @@ impl Node {
     pub(super) async fn block(&self, height: u64) -> Result<Mined, ChainError> {
         let block: Option<WireBlock> =
             self.0.call("chain.getBlockByNumber", (height, true, true)).await?;
-        let block = block.filter(|it| it.number == height).map(Mined::from);
+        let mut block = block.filter(|it| it.number == height);
+        // They are their miner's word, which will do only where the miners are one's own.
+        if self.identity().chain_id == Identity::MAINNET.chain_id {
+            block.iter_mut().for_each(|it| it.receipts.clear());
+        }
+        let block = block.map(Mined::from);
         block.ok_or_else(|| ChainError::Node(format!("it has no block {height}")))
     }
 

@@ -276,12 +276,14 @@ impl Observer {
         };
         if found.is_none() {
             found = self.first_effective(sight.with_memo.iter().collect()).await?;
-            // Until it is deep enough it would pass for nothing, and its memo would be used again.
-            if found.as_ref().is_some_and(|it| it.block.height > self.depths(sight.head).0) {
-                return Err(ChainError::Node(
-                    "a block that does not count yet has its memo".into(),
-                ));
-            }
+        }
+        // Until it is deep enough another's would pass for nothing, and its memo would be used again.
+        let own = transaction.map(Transaction::hash);
+        if found
+            .as_ref()
+            .is_some_and(|it| Some(it.hash) != own && it.block.height > self.depths(sight.head).0)
+        {
+            return Err(ChainError::Node("a block that does not count yet has its memo".into()));
         }
         if found.is_none() && from_height < sight.lowest {
             let (mut archives, payer) = (self.archives.lock().await, transfer.from);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use abi_core::{Commit, ProofId, Refusal, Transfer, custody::Vault};
+use abi_core::{Commit, ProofId, Refusal, Transfer, chain::ChainError, custody::Vault};
 
 use super::{
     Purpose, Settlement, Settler, Status,
@@ -102,10 +102,17 @@ impl Desk {
         let (None, Some(funded_by)) = (self.find(order.id).await?, funded_by) else {
             return Ok(None);
         };
-        let since = self.find(funded_by).await?.ok_or(Refusal::NotSent)?.unspent_height;
+        let funding = self.find(funded_by).await?.ok_or(Refusal::NotSent)?;
+        // It may have been booked long after its block, since its payer can present it again.
+        let since = funding.block.map_or(u64::MAX, |it| it.height).min(funding.unspent_height);
+        let final_height = self.market.lock().status.final_height;
         let spend = self.chain.trace(order.transfer, since).await?;
         match spend.map(|it| it.receipt) {
             None => self.refuse_if_reissued(order.transfer, since).await.map(|()| None),
+            // If a reorg undid it once it was booked, the bytes just signed would go out beside it.
+            Some(receipt) if receipt.block.height > final_height => {
+                Err(ChainError::Node("a block that is not final has its memo".into()).into())
+            }
             Some(receipt) if receipt.pays(order.transfer) => {
                 let blank = order.unsent(0, self.now(), since);
                 let (mut step, paid) = Step::one(&blank, blank.paid(&receipt), None, self.now());

@@ -71,6 +71,16 @@ impl Settler {
         Ok(())
     }
 
+    /// Whether its payer has sent it, and a block has it.
+    pub async fn has_arrived(&self, transfer: &Arc<Transfer>) -> Result<bool, Unavailable> {
+        let direct = self.desk(&transfer.network).ok().filter(|it| it.chain.direct().is_some());
+        let Some(desk) = direct.filter(|it| it.chain.authenticate(transfer).is_ok()) else {
+            return Ok(false);
+        };
+        let finding = desk.inspect(desk.query(transfer, Need::Verdict)).await?;
+        Ok(finding.spent && finding.verdict.is_ok())
+    }
+
     /// What `account` would hold without the transfers that are in a block and not booked yet.
     pub async fn booked_balance(&self, asset: &Asset, account: Account) -> Result<Amount, Error> {
         // In this order, a block that comes meanwhile can only make it less.

@@ -73,7 +73,10 @@ pub async fn reissue(store: &dyn Store, payout: ProofId) -> Result<bool, StoreEr
     loop {
         let Some(first) = store.find(&[payout]).await?.pop().flatten() else { return Ok(false) };
         let issues = issues(store, first).await?;
-        let is_stuck = issues.iter().all(Settlement::needs_reissue);
+        // A revert is watched until it is final, since a reorg could yet make a success of it.
+        let may_succeed =
+            |it: &Settlement| it.reason == Some(Refusal::Reverted) && it.review_at.is_some();
+        let is_stuck = issues.iter().all(|it| it.needs_reissue() && !may_succeed(it));
         // An EVM payout is sent again as it is, so another nonce would pay twice.
         let last = issues.last().filter(|it| is_stuck && it.transfer.network.chain_id().is_none());
         let Some(last) = last else { return Ok(false) };

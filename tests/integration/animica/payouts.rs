@@ -184,6 +184,50 @@ async fn a_database_from_before_a_payout_does_not_pay_again_however_old_that_is(
 }
 
 #[tokio::test(start_paused = true)]
+async fn nor_does_one_from_before_the_deposit() {
+    let mut market = Market::new().await;
+    market.open(json!({})).await;
+    let (job, deposit) = market.post(at_once()).await;
+    let backup = market.store.driver().copy().await;
+    assert!(market.node.submit(&deposit));
+    for restored in [None, Some(backup)] {
+        if let Some(backup) = restored {
+            market.crash();
+            market.node.mine(600);
+            market.jobs.rig.store = backup;
+            market.jobs.restart().await;
+        }
+        market.mine(2).await;
+        assert_eq!(market.fund(&job, &deposit).await.outcome(), "ok");
+        market.worker.deliver(&job, json!({})).await;
+        market.run().await;
+        assert_eq!(market.state(&job).await, "SETTLED");
+        assert_eq!((market.node.balance(WORKER), market.sent_from(ESCROW).len()), (PAYOUT, 1));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_forgotten_payout_that_a_reorg_undoes_is_not_joined_by_another() {
+    for blocks in [1, 3] {
+        let mut market = Market::new().await;
+        market.open(json!({})).await;
+        let job = market.open(at_once()).await;
+        let backup = market.store.driver().copy().await;
+        market.worker.deliver(&job, json!({})).await;
+        market.crash();
+        market.node.mine(blocks);
+        market.jobs.rig.store = backup;
+        market.jobs.restart().await;
+        market.worker.deliver(&job, json!({})).await;
+        pass(5).await;
+        market.node.reorg(blocks, true);
+        market.node.mine(1);
+        market.run().await;
+        assert_eq!((market.node.balance(WORKER), market.sent_from(ESCROW).len()), (PAYOUT, 1));
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn the_audit_finds_money_that_has_left_behind_the_books_back() {
     let market = Market::new().await;
     market.open(json!({})).await;

@@ -70,6 +70,25 @@ async fn a_balance_for_one_leg_is_refused_and_nothing_is_sent() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_leg_that_has_arrived_is_booked_though_its_payer_cannot_afford_the_other() {
+    for (leg, funds, takings) in [(0, COST + GAS, (COST, 0)), (1, ROUTING_FEE + GAS, (0, 0))] {
+        let market = Market::with_a_shop().await;
+        let (quote, _) = market.quote().await;
+        let legs = Signed::legs(1, &quote);
+        market.node.grant(anm_account(1), funds);
+        market.node.grant(anm_account(FEES), GAS);
+        assert!(market.node.submit(&legs[leg]));
+        market.mine(2).await;
+        assert_eq!(market.purchase(&quote, &legs).await.status, 402);
+        market.run().await;
+        assert_eq!(market.intent(&quote).await[1 + leg], "settled");
+        let kept = market.takings();
+        assert_eq!((kept.0, kept.1 - if leg == 0 { GAS } else { 0 }), takings);
+        market.assert_clean().await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn two_purchases_do_not_count_on_the_same_money_for_their_chain_fees() {
     let market = Market::with_a_shop().await;
     market.node.grant(anm_account(1), 2 * BOTH_LEGS - 1);

@@ -90,6 +90,8 @@ async fn a_payout_that_reverts_waits_for_a_reissue_and_costs_two_chain_fees() {
     let market = Market::new().await;
     let (job, payout) = market.delivered().await;
     market.node.revert(&payout);
+    market.mine(2).await;
+    assert_eq!(market.reissue(&job).await, 0, "a reorg could still make a success of it");
     market.run().await;
     assert!(market.stuck().await.is_some() && market.sent_from(ESCROW).len() == 1);
     assert_eq!(market.reissue(&job).await, 1);

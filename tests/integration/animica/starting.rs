@@ -123,3 +123,16 @@ async fn the_model_has_the_traps_of_a_node() {
     assert_eq!(market.takings(), (3 * COST, 0));
     assert!(!node.submit(&seller));
 }
+
+#[tokio::test(start_paused = true)]
+async fn on_the_main_network_a_miners_receipts_prove_nothing() {
+    for (identity, is_hearsay, starts) in
+        [(DEVNET, true, true), (Identity::MAINNET, false, true), (Identity::MAINNET, true, false)]
+    {
+        let mut node = serving(identity);
+        node.is_hearsay = is_hearsay;
+        let chain_id = identity.chain_id;
+        let started = start(&[0], vec![node], |config| config.chain_id = Some(chain_id)).await;
+        assert_eq!(started.is_ok(), starts, "{started:?}");
+    }
+}

@@ -22,13 +22,20 @@ pub(crate) const ANM_SEND: &str = "tx.sendRawTransaction";
 pub(crate) struct Endpoint {
     node: AnmNode,
     pub(crate) fork_id: u32,
+    /// Whether every block comes with receipts, and the node serves none of its own.
+    pub(crate) is_hearsay: bool,
     /// For how many more calls it is how many blocks behind.
     lag: Arc<Mutex<(usize, u64)>>,
 }
 
 impl Endpoint {
     pub(crate) fn new(node: &AnmNode) -> Self {
-        Self { node: node.clone(), fork_id: node.identity.fork_id(), lag: Arc::default() }
+        Self {
+            node: node.clone(),
+            fork_id: node.identity.fork_id(),
+            is_hearsay: false,
+            lag: Arc::default(),
+        }
     }
 
     pub(crate) fn lag(&self, calls: usize, blocks: u64) {
@@ -51,11 +58,14 @@ impl Endpoint {
             }),
             "chain.getBlockByNumber" => match params[0].as_u64().unwrap() {
                 height if height > head => Value::Null,
-                height => block(state, height as usize),
+                height => {
+                    block(state, height as usize, self.is_hearsay || height.is_multiple_of(2))
+                }
             },
             "state.getBalance" => {
                 format!("{:#x}", state.balance(text().parse().unwrap(), head)).into()
             }
+            "tx.getTransactionReceipt" if self.is_hearsay => Value::Null,
             "tx.getTransactionReceipt" => receipt(state, text().parse().unwrap(), head),
             "tx.getStatus" => status(state, text().parse().unwrap(), head),
             ANM_SEND => {
@@ -74,9 +84,8 @@ impl Endpoint {
     }
 }
 
-/// The coinbase comes last, and has a receipt like any other. Every second block came from a peer, and
-/// has no receipts.
-fn block(state: &State, height: usize) -> Value {
+/// The coinbase comes last, and has a receipt like any other. A block from a peer has none.
+fn block(state: &State, height: usize, has_receipts: bool) -> Value {
     let (block, parent) = (&state.blocks[height], &state.blocks[height.saturating_sub(1)]);
     let transfer = |Mined { signed, .. }: &Mined| {
         json!({
@@ -92,7 +101,7 @@ fn block(state: &State, height: usize) -> Value {
     let transactions = Vec::from_iter(block.transfers.iter().map(transfer).chain([coinbase]));
     let outcomes = block.transfers.iter().map(|it| it.succeeded).chain([true]);
     let receipts = outcomes
-        .filter(|_| !state.hides_receipts && height.is_multiple_of(2))
+        .filter(|_| has_receipts && !state.hides_receipts)
         .map(|succeeded| json!({ "status": u8::from(!succeeded), "gasUsed": GAS, "logs": [] }));
     json!({
         "number": height, "hash": block.hash, "parentHash": parent.hash, "timestamp": block.time.seconds(),
