@@ -21,6 +21,7 @@ mod report;
 mod rig;
 mod rows;
 mod server;
+mod upkeep;
 mod wire;
 
 use anyhow::{Context, Result, bail};
@@ -69,6 +70,7 @@ async fn benchmark(paths: Paths, options: &Options) -> Result<()> {
         Suite::Catalog => catalog::growth::run(&paths, options).await,
         Suite::Scanner => catalog::scanner::run(&paths, options).await,
         Suite::Purchases => catalog::purchases::run(paths, options).await,
+        Suite::Upkeep => upkeep::run(paths, options).await,
         Suite::Ask => agents::ask::run(&paths, options.turns.into()).await,
     }
 }

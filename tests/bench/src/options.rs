@@ -15,9 +15,12 @@ pub(crate) struct Options {
     /// How often each figure is measured, of which the median is given. The facilitator's always take 3.
     #[arg(long, default_value_t = 3, value_parser = value_parser!(u8).range(1..))]
     pub(crate) turns: u8,
-    /// Measure reads, jobs, catalog, scanner or purchases on PostgreSQL, and not on SQLite.
+    /// Measure reads, jobs, board, catalog, scanner or purchases on PostgreSQL, and not on SQLite.
     #[arg(long)]
     pub(crate) postgres: bool,
+    /// Give reads, board or catalog lopsided data: one party has most of it, and texts are long.
+    #[arg(long)]
+    pub(crate) skewed: bool,
     /// Measure only the read routes that contain this.
     #[arg(long, default_value = "")]
     pub(crate) route: String,
@@ -110,6 +113,8 @@ pub(crate) enum Suite {
     Catalog,
     /// One scan of every endpoint, and reads meanwhile.
     Scanner,
+    /// Start-up, the commands and the routes of an operator, as settlements pile up.
+    Upkeep,
     /// Two-leg purchases, beside the other facilitators' bare settlements.
     Purchases,
 }

@@ -8,8 +8,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use tokio::{net::TcpStream, time::sleep};
+
+use crate::agents::server::Reader;
 
 const START_LIMIT: Duration = Duration::from_secs(30);
 /// `/proc` counts CPU time in hundredths of a second.
@@ -18,6 +20,7 @@ const TICK: Duration = Duration::from_millis(10);
 /// A child that listens on loopback. Dropping it kills it.
 pub(crate) struct Process {
     child: Child,
+    command: Command,
     log: PathBuf,
     pub(crate) address: SocketAddr,
 }
@@ -34,17 +37,38 @@ impl Process {
         command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
         let child =
             command.spawn().with_context(|| format!("cannot run {:?}", command.get_program()))?;
-        let mut process = Self { child, log: log.to_owned(), address };
+        let mut process = Self { child, command, log: log.to_owned(), address };
 
         let started = Instant::now();
         while TcpStream::connect(address).await.is_err() {
             process.ensure_running()?;
             if started.elapsed() > START_LIMIT {
-                bail!("{:?} did not start listening; see {}", command.get_program(), log.display());
+                bail!(
+                    "{:?} did not start listening; see {}",
+                    process.command.get_program(),
+                    log.display()
+                );
             }
             sleep(Duration::from_millis(20)).await;
         }
         Ok(process)
+    }
+
+    /// Kills it and starts it again. Returns the milliseconds until it has answered at `path`.
+    pub(crate) async fn restart(&mut self, path: &str) -> Result<f64> {
+        self.child.kill()?;
+        self.child.wait()?;
+        let began = Instant::now();
+        self.child = self.command.spawn()?;
+        while async { Reader::connect(self.address).await?.get(path).await.map(drop) }
+            .await
+            .is_err()
+        {
+            self.ensure_running()?;
+            ensure!(began.elapsed() < START_LIMIT, "it did not answer at {path}");
+            sleep(Duration::from_millis(2)).await;
+        }
+        Ok(began.elapsed().as_secs_f64() * 1000.0)
     }
 
     pub(crate) fn ensure_running(&mut self) -> Result<()> {

@@ -49,7 +49,7 @@ impl Trial {
 }
 
 pub(crate) struct Rig {
-    server: Process,
+    pub(crate) server: Process,
     prefix: &'static str,
     pub(crate) proxy: Proxy,
     chain: Chain,
@@ -57,7 +57,7 @@ pub(crate) struct Rig {
     pub(crate) supply: Rc<Supply>,
     settles_succeeded: u64,
     settles_failed: u64,
-    _database: TempDir,
+    pub(crate) database: TempDir,
 }
 
 impl Rig {
@@ -79,7 +79,7 @@ impl Rig {
             supply: Rc::new(Supply::new(Rc::clone(payments))),
             settles_succeeded: 0,
             settles_failed: 0,
-            _database: database,
+            database,
         })
     }
 

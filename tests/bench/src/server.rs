@@ -1,9 +1,10 @@
 //! The facilitators, and how each is started.
 
-use std::{fmt, net::SocketAddr, path::Path, process::Command};
+use std::{ffi::OsString, fmt, net::SocketAddr, path::Path, process::Command, sync::Arc};
 
 use abi_devnet::{Setup, TokenSpec};
 use alloy_primitives::{hex, keccak256};
+use anyhow::Result;
 use clap::ValueEnum;
 
 use crate::{accounts, paths::Paths};
@@ -50,13 +51,7 @@ impl Server {
             Self::Abi | Self::AbiPostgres => {
                 command = Command::new(&paths.abi);
                 command.env("ABI_RELAYER_KEY", &key);
-                command.args(["serve", "--listen", &listen, "--db"]);
-                match self {
-                    Self::AbiPostgres => {
-                        command.arg(&paths.postgres).args(["--db-schema", &schema(data)])
-                    }
-                    _ => command.arg(data.join("abi.db")),
-                };
+                command.args(["serve", "--listen", &listen]).args(self.database(paths, data));
                 command.args([
                     "--rpc-url",
                     &rpc_url,
@@ -72,8 +67,32 @@ impl Server {
     }
 }
 
-/// Named after the server's directory, so that a suite can fill it before the server starts.
-pub(crate) fn schema(data: &Path) -> String {
+/// What a suite fills before the server starts.
+pub(crate) trait Stores: abi_catalog::Store + abi_escrow::Store {}
+
+impl<T: abi_catalog::Store + abi_escrow::Store> Stores for T {}
+
+impl Server {
+    pub(crate) async fn store(self, paths: &Paths, data: &Path) -> Result<Arc<dyn Stores>> {
+        if self == Self::AbiPostgres {
+            let pool = abi_store_postgres::pool(&paths.postgres)?;
+            return Ok(Arc::new(abi_store_postgres::open(pool, Some(&schema(data))).await?));
+        }
+        Ok(Arc::new(abi_store_sqlite::open(data.join("abi.db")).await?))
+    }
+
+    /// The flags that name its database.
+    pub(crate) fn database(self, paths: &Paths, data: &Path) -> Vec<OsString> {
+        match self {
+            Self::AbiPostgres => {
+                ["--db", &paths.postgres, "--db-schema", &schema(data)].map(Into::into).into()
+            }
+            _ => vec!["--db".into(), data.join("abi.db").into()],
+        }
+    }
+}
+
+fn schema(data: &Path) -> String {
     format!("bench_{}", hex::encode(&keccak256(data.as_os_str().as_encoded_bytes())[..8]))
 }
 

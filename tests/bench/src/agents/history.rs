@@ -34,6 +34,8 @@ pub(super) struct History {
     pub(super) protocol: Protocol,
     pub(super) agents: Vec<Agent>,
     pub(super) payers: Vec<Address>,
+    /// Whether the first agent gets four calls in five, and the first payer makes half.
+    pub(super) is_skewed: bool,
     random: StdRng,
 }
 
@@ -94,8 +96,13 @@ impl History {
             0,
         ));
         protocol.govern(protocol.arenas, arena).await?;
-        let mut history =
-            Self { protocol, agents: Vec::new(), payers, random: StdRng::seed_from_u64(1) };
+        let mut history = Self {
+            protocol,
+            agents: Vec::new(),
+            payers,
+            is_skewed: false,
+            random: StdRng::seed_from_u64(1),
+        };
         for position in 0..agents {
             let (ticker, uri) = (format!("A{position}"), format!("{metadata}/{position}"));
             let arena = u32::from(position % 20 == 0);
@@ -128,9 +135,11 @@ impl History {
         let (usdg, random) = (self.protocol.devnet.token().address, &mut self.random);
         let mut batch = Vec::new();
         for _ in 0..calls {
-            let position = popular(random, self.agents.len());
+            let is_first = self.is_skewed && random.random_bool(0.8);
+            let position = if is_first { 0 } else { popular(random, self.agents.len()) };
             let regular = position * 131 + random.random_range(0..REGULARS) * 37;
-            let payer = if random.random_bool(0.7) {
+            let (regular, share) = if self.is_skewed { (0, 0.5) } else { (regular, 0.7) };
+            let payer = if random.random_bool(share) {
                 regular
             } else {
                 random.random_range(0..self.payers.len())

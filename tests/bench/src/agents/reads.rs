@@ -21,14 +21,14 @@ use super::{
 use crate::{chain::BLOCK_TIME, options::Options, paths::Paths};
 
 const AGENTS: usize = 1_000;
-const PAYERS: usize = 10_000;
 const CLIENTS: usize = 32;
 const TURN: Duration = Duration::from_secs(1);
 /// In each block while it measures.
 pub(super) const LIVE_CALLS: u64 = 25;
 
-/// `{agent}` is a popular agent half of the time, and else any. `{payer}` is any payer.
-const ROUTES: [&str; 25] = [
+/// `{agent}` is a popular agent half of the time, and else any. `{payer}` is any payer. In a skewed
+/// history, both are the first half of the time.
+const ROUTES: [&str; 26] = [
     "/health",
     "/v1/stats",
     "/v1/agents/{agent}",
@@ -45,6 +45,7 @@ const ROUTES: [&str; 25] = [
     "/v1/agents/{agent}/payers",
     "/v1/skills",
     "/v1/calls",
+    "/v1/calls?cursor=1000",
     "/v1/calls?agent={agent}",
     "/v1/calls?payer={payer}",
     "/v1/calls?limit=5&payer={payer}",
@@ -70,15 +71,18 @@ impl Site {
         metadata: &str,
         calls: u64,
         days: u64,
-        on_postgres: bool,
+        options: &Options,
     ) -> Result<Self> {
         eprintln!("making {calls} calls over {days} days");
         let node = Node::with_clock(Setup::usdg().chain_id(), move || history::now() - days * DAY);
         let devnet = Devnet::install(Arc::new(node), Node::URL, Setup::usdg()).await?;
-        let mut history = History::begin(&devnet, AGENTS, PAYERS, metadata).await?;
+        let payers = if options.skewed { 100_000 } else { 10_000 };
+        let mut history = History::begin(&devnet, AGENTS, payers, metadata).await?;
+        history.is_skewed = options.skewed;
         history.play(calls, days).await?;
         let node = abi_devnet::serve(devnet.transport(), devnet.url()).await?;
-        let indexer = Indexer::start(paths, &history.protocol, node.url(), on_postgres).await?;
+        let indexer =
+            Indexer::start(paths, &history.protocol, node.url(), options.postgres).await?;
         let mut reader = Reader::connect(indexer.process.address).await?;
         while reader.json("/v1/skills").await?["items"].as_array().map_or(0, Vec::len) < 2 * AGENTS
         {
@@ -95,11 +99,11 @@ impl Site {
     async fn rate(&mut self, route: &str) -> Result<(f64, f64)> {
         let (address, payers) = (self.indexer.process.address, self.history.payers.clone());
         let readers = try_join_all((0..CLIENTS).map(|_| Reader::connect(address))).await?;
-        let began = Instant::now();
+        let (began, is_skewed) = (Instant::now(), self.history.is_skewed);
         let clients = readers.into_iter().map(async |mut reader| {
             let (mut random, mut answered, mut bytes) = (StdRng::from_os_rng(), 0, 0);
             while began.elapsed() < TURN {
-                bytes += reader.get(&fill(route, &payers, &mut random)).await?.len();
+                bytes += reader.get(&fill(route, &payers, is_skewed, &mut random)).await?.len();
                 answered += 1;
             }
             anyhow::Ok((f64::from(answered), bytes as f64))
@@ -130,26 +134,27 @@ impl Site {
     }
 }
 
-fn fill(route: &str, payers: &[Address], random: &mut StdRng) -> String {
+fn fill(route: &str, payers: &[Address], is_skewed: bool, random: &mut StdRng) -> String {
+    let spread = usize::from(!is_skewed || random.random());
     let agent =
         if random.random() { popular(random, AGENTS) } else { random.random_range(0..AGENTS) };
-    let path = route.replace("{agent}", &(agent + 1).to_string());
+    let path = route.replace("{agent}", &(spread * agent + 1).to_string());
     match path.strip_suffix("{payer}") {
-        Some(path) => format!("{path}{:#x}", payers[random.random_range(0..PAYERS)]),
+        Some(path) => format!("{path}{:#x}", payers[spread * random.random_range(0..payers.len())]),
         None => path,
     }
 }
 
 pub(crate) async fn run(paths: &Paths, options: &Options) -> Result<()> {
-    let (turns, on_postgres) = (options.turns, options.postgres);
+    let (turns, is_whole) = (options.turns, options.route.is_empty() && !options.skewed);
     let metadata = history::serve_metadata().await?;
     println!("| After the backfill | resident MB | peak MB |\n|---|---|---|");
-    if options.route.is_empty() {
-        drop(Site::new(paths, &metadata, 1_000_000, 300, on_postgres).await?);
+    if is_whole {
+        drop(Site::new(paths, &metadata, 1_000_000, 300, options).await?);
     }
     let mut sites = [
-        Site::new(paths, &metadata, 100_000, 30, on_postgres).await?,
-        Site::new(paths, &metadata, 1_000_000, 30, on_postgres).await?,
+        Site::new(paths, &metadata, 100_000, 30, options).await?,
+        Site::new(paths, &metadata, 1_000_000, 30, options).await?,
     ];
 
     println!(
@@ -186,5 +191,12 @@ pub(crate) async fn run(paths: &Paths, options: &Options) -> Result<()> {
             verdict(share >= 0.25)
         );
     }
-    stream::run(&mut large.history, &large.indexer).await
+    if is_whole {
+        stream::run(&mut large.history, &large.indexer).await?;
+    }
+    for site in &mut sites {
+        let took = site.indexer.process.restart("/v1/agents").await?;
+        println!("From a start to the first list of agents: {took:.0} ms.");
+    }
+    Ok(())
 }

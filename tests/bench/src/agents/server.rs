@@ -92,6 +92,13 @@ impl Reader {
         self.ask(path, format!("GET {path} HTTP/1.1\r\nhost: abi\r\n\r\n")).await
     }
 
+    pub(crate) async fn get_as(&mut self, key: Option<&str>, path: &str) -> Result<&[u8]> {
+        let Some(key) = key else { return self.get(path).await };
+        let request =
+            format!("GET {path} HTTP/1.1\r\nhost: abi\r\nauthorization: Bearer {key}\r\n\r\n");
+        self.ask(path, request).await
+    }
+
     pub(crate) async fn post(&mut self, path: &str, body: &str) -> Result<&[u8]> {
         self.post_as("", path, body).await
     }

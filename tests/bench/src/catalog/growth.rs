@@ -28,7 +28,9 @@ pub(crate) async fn run(paths: &Paths, options: &Options) -> Result<()> {
     let mut servers = Vec::new();
     for size in SIZES {
         eprintln!("storing {size} listings");
-        let data = listings::store(paths, options.abi(), &sellers, size, Scans::Done).await?;
+        let data =
+            listings::store(paths, options.abi(), options.skewed, &sellers, size, Scans::Done)
+                .await?;
         let server = super::serve(paths, options.abi(), chain.anvil.address, data.path()).await?;
         let stats = Reader::connect(server.address).await?.json("/api/v1/stats").await?;
         ensure!(
@@ -41,13 +43,20 @@ pub(crate) async fn run(paths: &Paths, options: &Options) -> Result<()> {
         "| A second | At {} | At {} | Slower by | {TARGET}× | Answer, KB |\n|---|---|---|---|---|---|",
         SIZES[0], SIZES[1]
     );
-    for request in Request::all() {
+    let mut firsts = Vec::new();
+    for (server, _) in &servers {
+        let page = Reader::connect(server.address).await?.json("/api/v1/resources?limit=1").await?;
+        firsts.push(page["resources"][0].clone());
+    }
+    let (few, many) = (Request::all(&firsts[0]), Request::all(&firsts[1]));
+    for requests in few.iter().zip(&many).filter(|(it, _)| it.name.contains(&options.route)) {
+        let requests: [_; 2] = requests.into();
         let (mut rates, mut lengths) = ([Vec::new(), Vec::new()], [0.0; 2]);
         for _ in 0..options.turns {
             for (index, (server, _)) in servers.iter().enumerate() {
                 let (bytes, answers) = (Cell::new(0), Cell::new(0));
                 let ask = async |reader: &mut Reader, turn| {
-                    let length = request.send(reader, turn).await?;
+                    let length = requests[index].send(reader, turn).await?;
                     bytes.update(|sum| sum + length);
                     answers.update(|count| count + 1);
                     Ok(())
@@ -59,7 +68,7 @@ pub(crate) async fn run(paths: &Paths, options: &Options) -> Result<()> {
         let ([few, many], [short, long]) = (rates.map(median), lengths);
         println!(
             "| {} | {few:.0} | {many:.0} | {:.2}× | {} | {short:.1} to {long:.1} |",
-            request.name,
+            requests[0].name,
             few / many,
             verdict(few / many <= TARGET)
         );
@@ -67,5 +76,8 @@ pub(crate) async fn run(paths: &Paths, options: &Options) -> Result<()> {
     ensure!(sellers.each_answered(0), "scans ran during the measurement");
     let [few, many] = [servers[0].0.peak_memory()?, servers[1].0.peak_memory()?];
     println!("\nPeak memory: {few:.0} MB and {many:.0} MB.");
+    let path = "/api/v1/search?q=word1";
+    let [few, many] = [servers[0].0.restart(path).await?, servers[1].0.restart(path).await?];
+    println!("From a start to the first search: {few:.0} ms and {many:.0} ms.");
     Ok(())
 }

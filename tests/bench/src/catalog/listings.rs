@@ -2,10 +2,9 @@
 //!
 //! Each follows from its number, so a small catalog is the start of a large one.
 
-use std::{collections::VecDeque, sync::Arc, time::Duration};
+use std::{collections::VecDeque, time::Duration};
 
 use abi_catalog::{
-    Store,
     health::{Day, Health, History, Live, Outcome, Scan},
     listing::{Category, Currency, Listing, Price, ResourceId, State},
     store::Edit,
@@ -23,10 +22,7 @@ use rand::{Rng, SeedableRng, rngs::StdRng};
 use tempfile::TempDir;
 
 use super::sellers::{self, ORIGINS, Origin, Sellers};
-use crate::{
-    paths::Paths,
-    server::{Server, schema},
-};
+use crate::{paths::Paths, server::Server};
 
 const VOCABULARY: usize = 50_000;
 /// Of a name, of its tags, and of a description.
@@ -149,21 +145,25 @@ fn listing(
     Edit { listing, history, words: Some(words), details: None }
 }
 
-/// Returns the directory to start `server` in.
+/// To about the most that a description may have.
+fn lengthen(number: usize, Edit { listing, words, .. }: &mut Edit) {
+    let random = &mut StdRng::seed_from_u64(number as u64 + (1 << 32));
+    let more = String::from_iter((0..400).map(|_| format!(" {}", word(zipf(random, VOCABULARY)))));
+    let indexed = words.iter_mut().map(|[.., description]| description);
+    listing.description.iter_mut().chain(indexed).for_each(|it| it.push_str(&more));
+}
+
+/// Returns the directory to start the server in.
 pub(super) async fn store(
     paths: &Paths,
     server: Server,
+    is_skewed: bool,
     sellers: &Sellers,
     count: usize,
     scans: Scans,
 ) -> Result<TempDir> {
     let (data, token) = (TempDir::new_in(&paths.scratch)?, TokenSpec::usdg());
-    let store: Arc<dyn Store> = if server == Server::AbiPostgres {
-        let pool = abi_store_postgres::pool(&paths.postgres)?;
-        Arc::new(abi_store_postgres::open(pool, Some(&schema(data.path()))).await?)
-    } else {
-        Arc::new(abi_store_sqlite::open(data.path().join("abi.db")).await?)
-    };
+    let store = server.store(paths, data.path()).await?;
     let currency = Currency {
         name: "USDG".into(),
         network: Network::evm(Setup::usdg().chain_id()),
@@ -177,8 +177,11 @@ pub(super) async fn store(
         providers.push(member.id);
     }
     let writes = stream::iter(0..count).map(async |number| {
-        let edit =
-            listing(number, sellers.origin(number), providers[number % ORIGINS], &currency, scans);
+        let provider = providers[if is_skewed { 0 } else { number % ORIGINS }];
+        let mut edit = listing(number, sellers.origin(number), provider, &currency, scans);
+        if is_skewed {
+            lengthen(number, &mut edit);
+        }
         ensure!(store.put_listing(&edit).await? == Commit::Applied);
         Ok(())
     });

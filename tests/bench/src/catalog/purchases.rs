@@ -128,7 +128,7 @@ async fn trial(
     // Or the chain would seem to finalize at once while it is young.
     chain.devnet.mine(abi_devnet::FINALITY_DEPTH).await?;
     let proxy = Proxy::start(chain.anvil.address, RPC_DELAY)?;
-    let data = listings::store(paths, server, sellers, ORIGINS, Scans::Done).await?;
+    let data = listings::store(paths, server, false, sellers, ORIGINS, Scans::Done).await?;
     let process = super::serve(paths, server, proxy.address, data.path()).await?;
     let orders = orders(process.address, peer::supplied(WARM_UP + duration)).await?;
     let supply = Rc::new(Supply::new(orders.iter().map(|it| it.body.clone()).collect()));

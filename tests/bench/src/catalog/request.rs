@@ -24,7 +24,7 @@ impl Request {
     }
 
     fn list(name: &'static str, query: &str) -> Self {
-        Self { name, variants: vec![(format!("/api/v1/resources?{query}"), None)] }
+        Self::get(name, format!("/api/v1/resources?{query}"))
     }
 
     fn quote(name: &'static str, wanted: &Value) -> Self {
@@ -44,7 +44,14 @@ impl Request {
         Self::list("list by score", "sort=score")
     }
 
-    pub(super) fn all() -> [Self; 8] {
+    fn get(name: &'static str, path: String) -> Self {
+        Self { name, variants: vec![(path, None)] }
+    }
+
+    /// Some are about that resource.
+    pub(super) fn all(resource: &Value) -> [Self; 15] {
+        let [id, provider] =
+            ["resource_id", "provider_id"].map(|it| resource[it].as_str().unwrap_or_default());
         // Each is in about one listing in a thousand.
         let rare = (0..).flat_map(ranks).filter(|rank| (1000..5000).contains(rank));
         [
@@ -62,6 +69,16 @@ impl Request {
                 &json!({ "capability": word(1), "max_price": "0.5" }),
             ),
             Self::quote("quote, no word", &json!({ "max_price": "0.5" })),
+            Self::get("a resource", format!("/api/v1/resources/{id}")),
+            Self::get("its score", format!("/api/v1/resources/{id}/score")),
+            Self::get("its provider", format!("/api/v1/providers/{provider}")),
+            Self::get("categories", "/api/v1/categories".into()),
+            Self::get("stats", "/api/v1/stats".into()),
+            Self::get("the bazaar's list", "/v1/x402/discovery/resources".into()),
+            Self::get(
+                "the bazaar's search",
+                format!("/v1/x402/discovery/search?query={}", word(1)),
+            ),
         ]
     }
 
@@ -72,7 +89,9 @@ impl Request {
             Some(body) => reader.post(path, body).await?,
             None => reader.get(path).await?,
         };
-        ensure!(memmem::find(answer, br#""resource_id":"#).is_some(), "{path} found nothing");
+        let is_empty =
+            [&br#""resources":[]"#[..], br#""items":[]"#].map(|it| memmem::find(answer, it));
+        ensure!(is_empty == [None; 2], "{path} found nothing");
         Ok(answer.len())
     }
 }

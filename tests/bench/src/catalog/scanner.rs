@@ -78,7 +78,7 @@ async fn turn(
     sellers: &Sellers,
     requests: &[Request; 2],
 ) -> Result<Turn> {
-    let data = listings::store(paths, options.abi(), sellers, ENDPOINTS, Scans::Due).await?;
+    let data = listings::store(paths, options.abi(), false, sellers, ENDPOINTS, Scans::Due).await?;
     let began = Instant::now();
     let server = super::serve(paths, options.abi(), chain.anvil.address, data.path()).await?;
     let (mut reader, is_covered) = (Reader::connect(server.address).await?, Cell::new(false));

@@ -1,8 +1,11 @@
 //! Reading the board, with few finished jobs behind it and with many.
 
-use std::{path::Path, time::Duration};
+use std::time::Duration;
 
-use abi_core::{Asset, B256, Clock, Commit, Network, ProofId, Timestamp, members::MemberId};
+use abi_core::{
+    Asset, B256, Clock, Commit, Network, ProofId, Timestamp,
+    members::{Member, MemberId},
+};
 use abi_devnet::{Setup, TokenSpec};
 use abi_escrow::{
     Fee, Store, Verification,
@@ -10,7 +13,7 @@ use abi_escrow::{
     store::{Change, Document},
 };
 use abi_http::SystemClock;
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tempfile::TempDir;
 
@@ -24,31 +27,47 @@ use crate::{
     chain::Chain,
     options::Options,
     paths::Paths,
-    server::Server,
 };
 
-const HISTORIES: [u64; 2] = [10_000, 1_000_000];
 /// Spread evenly among the finished ones, so that they share no pages.
 const OPEN: u64 = 1_000;
 const TARGET: f64 = 2.0;
-const ROUTES: [&str; 5] = [
+const ROUTES: [&str; 14] = [
     "jobs",
     "jobs?capability=skill.7",
     "jobs?min_budget=90&currency=USDG",
     "jobs?offset=900",
     "jobs/stats",
+    "jobs/{job}",
+    "jobs/{job}/receipt",
+    "jobs/discover",
+    "jobs/economics",
+    "jobs/health",
+    "jobs/quote?budget=5",
+    "agents/me",
+    "capabilities",
+    "ops/settlements",
 ];
 
 /// One job as the state machine leaves it, open or else settled for good.
-fn job(number: u64, is_open: bool, currency: &Currency, posted_at: Timestamp) -> Result<Change> {
+///
+/// With `regulars`, it has that buyer and that worker, and a long description.
+fn job(
+    number: u64,
+    is_open: bool,
+    currency: &Currency,
+    posted_at: Timestamp,
+    regulars: Option<[MemberId; 2]>,
+) -> Result<Change> {
     let (budget, week) = (
         u128::from(1 + number.wrapping_mul(37) % 101) * 1_000_000,
         Duration::from_secs(7 * 24 * 3600),
     );
+    let [buyer, by] = regulars.unwrap_or_else(|| [(); 2].map(|()| MemberId::new(posted_at)));
     let terms = Terms {
-        buyer: MemberId::new(posted_at),
+        buyer,
         title: format!("Summarise page {number}"),
-        description: None,
+        description: regulars.map(|_| "Say what it says. ".repeat(220)),
         capability: format!("skill.{}", number % 17),
         currency: currency.clone(),
         budget: budget.into(),
@@ -77,8 +96,7 @@ fn job(number: u64, is_open: bool, currency: &Currency, posted_at: Timestamp) ->
     let mut documents = vec![(Document::Input, Some(format!(r#"{{"page":{number}}}"#)))];
     events.extend(job.apply(&seen(ProofId(hash), party, currency.escrow), posted_at)?);
     if !is_open {
-        let (by, claim, result) =
-            (MemberId::new(posted_at), ClaimId::new(posted_at), ResultId::new(posted_at));
+        let (claim, result) = (ClaimId::new(posted_at), ResultId::new(posted_at));
         for command in [
             Command::Claim { by, claim },
             Command::Submit { by, claim, result, sha256: hash, passed: true },
@@ -95,8 +113,11 @@ fn job(number: u64, is_open: bool, currency: &Currency, posted_at: Timestamp) ->
     Ok(Change { job, events, documents, tallies: Vec::new() })
 }
 
-async fn fill(database: &Path, finished: u64) -> Result<()> {
-    let (store, token) = (abi_store_sqlite::open(database).await?, TokenSpec::usdg());
+/// Returns a worker's key, and the last job that has finished.
+async fn fill(store: &dyn Store, finished: u64, is_skewed: bool) -> Result<(String, JobId)> {
+    let (token, mut worker) = (TokenSpec::usdg(), Member::new("Worker".into(), SystemClock.now()));
+    let key = worker.issue_key(store).await?.context("the worker was not stored")?;
+    let regulars = is_skewed.then(|| [MemberId::new(worker.joined_at), worker.id]);
     let network = Network::evm(Setup::usdg().chain_id());
     let asset = Asset {
         network,
@@ -118,34 +139,41 @@ async fn fill(database: &Path, finished: u64) -> Result<()> {
             number % (count / OPEN) == 0,
             &currency,
             Timestamp(now.0 - count + number),
+            regulars,
         )?;
         ensure!(store.commit_job(&change).await? == Commit::Applied);
-        Ok(())
+        Ok(change.job.id)
     });
-    writes.buffer_unordered(1024).try_collect().await
+    let last = writes.buffered(1024).try_fold(None, async |_, id| Ok(Some(id))).await?;
+    Ok((key, last.context("no job was stored")?))
 }
 
 pub(crate) async fn run(paths: &Paths, options: &Options) -> Result<()> {
     let (chain, mut servers) = (Chain::start(paths).await?, Vec::new());
-    for finished in HISTORIES {
+    // A million of those would take too long to store.
+    let histories = [10_000, if options.skewed || options.postgres { 100_000 } else { 1_000_000 }];
+    for finished in histories {
         eprintln!("storing {finished} finished jobs");
         let data = TempDir::new_in(&paths.scratch)?;
-        fill(&data.path().join("abi.db"), finished).await?;
-        let server = super::serve(paths, Server::Abi, chain.anvil.address, data.path()).await?;
+        let store = options.abi().store(paths, data.path()).await?;
+        let (key, job) = fill(&*store, finished, options.skewed).await?;
+        drop(store);
+        let server = super::serve(paths, options.abi(), chain.anvil.address, data.path()).await?;
         let last = Reader::connect(server.address).await?.json("/api/v1/jobs?offset=990").await?;
         ensure!(last["count"] == OPEN - 990, "the board is not what was stored");
-        servers.push((server, data));
+        servers.push((server, key, job, data));
     }
     println!(
         "| `/api/v1/…` | At {} | At {} | Slower by | {TARGET}× |\n|---|---|---|---|---|",
-        HISTORIES[0], HISTORIES[1]
+        histories[0], histories[1]
     );
-    for route in ROUTES {
-        let path = format!("/api/v1/{route}");
-        let ask = async |reader: &mut Reader, _| reader.get(&path).await.map(drop);
+    for route in ROUTES.into_iter().filter(|it| it.contains(&options.route)) {
         let mut rates = [Vec::new(), Vec::new()];
         for _ in 0..options.turns {
-            for ((server, _), rates) in servers.iter().zip(&mut rates) {
+            for ((server, key, job, _), rates) in servers.iter().zip(&mut rates) {
+                let path = format!("/api/v1/{route}").replace("{job}", &job.to_string());
+                let key = (options.skewed || route == "agents/me").then_some(&**key);
+                let ask = async |reader: &mut Reader, _| reader.get_as(key, &path).await.map(drop);
                 rates.push(rate(server.address, options.duration() / 2, &ask).await?);
             }
         }
@@ -156,5 +184,8 @@ pub(crate) async fn run(paths: &Paths, options: &Options) -> Result<()> {
             verdict(few / many <= TARGET)
         );
     }
+    let path = "/api/v1/jobs";
+    let [few, many] = [servers[0].0.restart(path).await?, servers[1].0.restart(path).await?];
+    println!("\nFrom a start to the first board: {few:.0} ms and {many:.0} ms.");
     Ok(())
 }
