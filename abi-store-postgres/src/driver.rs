@@ -1,4 +1,4 @@
-//! Reads, and the queue to the writer.
+//! The settings of each transaction, and the queues to the readers and the writer.
 
 use std::num::NonZeroUsize;
 
@@ -6,20 +6,16 @@ use abi_core::{Commit, StoreError};
 use abi_store_sql::{Dialect, Driver, FullText, Row, Statement, Step};
 use async_trait::async_trait;
 use deadpool_postgres::Pool;
-use futures_util::{
-    TryStreamExt,
-    future::{ready, try_join, try_join_all},
-};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::{
     error::Cause,
-    session::{Session, in_time},
-    value::{Parameter, decode},
+    reader::{Read, read_groups},
+    session::in_time,
     writer::{Write, write_groups},
 };
 
-/// The writes that can be queued. Further callers wait their turn.
+/// The reads, and the writes, that can be queued. Further callers wait their turn.
 const QUEUE_LENGTH: usize = 1024;
 
 /// A replica that freezes inside a transaction is cut off, so that the others can write. Every
@@ -42,7 +38,7 @@ const BEGIN_WRITING: &str = "
 pub struct Postgres {
     pool: Pool,
     schema: Option<String>,
-    begin_reading: String,
+    reads: mpsc::Sender<Read>,
     writes: mpsc::Sender<Write>,
 }
 
@@ -61,7 +57,9 @@ impl Postgres {
         let begin = format!("BEGIN ISOLATION LEVEL READ COMMITTED; {settings} {BEGIN_WRITING}");
         tokio::spawn(write_groups(pool.clone(), begin, queue));
         let begin_reading = format!("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {settings}");
-        Ok(Self { pool, schema, begin_reading, writes })
+        let (reads, queue) = mpsc::channel(QUEUE_LENGTH);
+        tokio::spawn(read_groups(pool.clone(), begin_reading.into(), queue));
+        Ok(Self { pool, schema, reads, writes })
     }
 
     /// `IF NOT EXISTS` would race, and would need the right to create even where nothing is missing.
@@ -76,24 +74,6 @@ impl Postgres {
             END $$"#
         );
         in_time(async { Ok(self.pool.get().await?.batch_execute(&create).await?) }).await
-    }
-
-    /// Sends every set of parameters without waiting for the one before.
-    async fn select(&self, query: &Statement) -> Result<Vec<Vec<Row>>, Cause> {
-        let mut session = Session::new();
-        let client = session.connect(&self.pool).await?;
-        let reading = async {
-            let prepared = &client.prepare_cached(&query.sql).await?;
-            let sets = query.parameters.iter().map(|parameters| async move {
-                let rows = client.query_raw(prepared, parameters.iter().map(Parameter)).await?;
-                rows.and_then(|row| ready(decode(row))).try_collect().await
-            });
-            try_join_all(sets).await
-        };
-        let ((), rows) = try_join(client.batch_execute(&self.begin_reading), reading).await?;
-        client.batch_execute("COMMIT").await?;
-        session.end();
-        Ok(rows)
     }
 }
 
@@ -117,7 +97,12 @@ impl Driver for Postgres {
     }
 
     async fn read(&self, query: Statement) -> Result<Vec<Vec<Row>>, StoreError> {
-        Ok(in_time(self.select(&query)).await?)
+        let (reply, rows) = oneshot::channel();
+        let reading = async {
+            drop(self.reads.send(Read { query, reply }).await);
+            rows.await.map_err(|_| Cause::Stopped)
+        };
+        in_time(reading).await?
     }
 
     async fn write(&self, script: Vec<Step>) -> Result<Commit, StoreError> {

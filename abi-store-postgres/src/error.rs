@@ -15,7 +15,7 @@ pub(crate) enum Cause {
     Schema,
     #[error("it gave no answer in time")]
     Timeout,
-    #[error("its writer has stopped; keep the runtime that opened it")]
+    #[error("its tasks have stopped; keep the runtime that opened it")]
     Stopped,
     #[error("no connection")]
     Pool(#[from] PoolError),

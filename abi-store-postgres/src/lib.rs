@@ -3,6 +3,7 @@
 mod driver;
 mod error;
 mod pool;
+mod reader;
 mod session;
 mod value;
 mod writer;

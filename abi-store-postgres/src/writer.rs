@@ -88,19 +88,25 @@ async fn commit(
 }
 
 async fn attempt(client: &Object, group: &[Write]) -> Result<Vec<Fate>, Cause> {
+    // Within one transaction, each update of a row makes the next one slower. A script that has
+    // tallies and conflicts is spoiled, so they count only for those that stand.
+    let totals = Step::of_totals(group.iter().flat_map(|it| &it.script));
+    let last = group.iter().rposition(|it| it.script.iter().any(Step::adds_to_totals));
+    let steps = group.iter().enumerate().flat_map(|(index, write)| {
+        write.script.iter().filter(|it| !it.adds_to_totals()).map(move |step| (index, step))
+    });
+    let steps = Vec::from_iter(steps.chain(last.map(|index| (index, &totals))));
+
     // Each is sent when it is first polled, which is in this order.
     let mut executions = FuturesOrdered::new();
-    for (index, write) in group.iter().enumerate() {
-        for Step { statement, guarded } in &write.script {
-            let prepared = client.prepare_cached(&statement.sql).await?;
-            for parameters in &statement.parameters {
-                let prepared = prepared.clone();
-                executions.push_back(async move {
-                    let changed =
-                        client.execute_raw(&prepared, parameters.iter().map(Parameter)).await;
-                    (index, changed.map(|rows| rows > 0 || !guarded))
-                });
-            }
+    for (index, Step { statement, guarded }) in steps {
+        let prepared = client.prepare_cached(&statement.sql).await?;
+        for parameters in &statement.parameters {
+            let prepared = prepared.clone();
+            executions.push_back(async move {
+                let changed = client.execute_raw(&prepared, parameters.iter().map(Parameter)).await;
+                (index, changed.map(|rows| rows > 0 || !guarded))
+            });
         }
     }
 

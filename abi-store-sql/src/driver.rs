@@ -56,7 +56,7 @@ pub struct Dialect {
 }
 
 /// A parameter, or one column of a result.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Value {
     /// `NULL`, of whatever type the statement needs.
     Null,

@@ -1,5 +1,7 @@
 //! Running totals, which change in the same write as what they count.
 
+use std::collections::HashMap;
+
 use abi_core::{
     Amount, StoreError, U256,
     totals::{Store, Tally, Total},
@@ -7,7 +9,7 @@ use abi_core::{
 use async_trait::async_trait;
 
 use crate::{
-    Driver, SqlStore, Statement, Step,
+    Driver, Row, SqlStore, Statement, Step, Value,
     column::{Columns, row},
 };
 
@@ -33,6 +35,29 @@ pub(crate) fn add(tallies: &[Tally]) -> Step {
         row![*key, plus.count.wrapping_sub(minus.count).cast_signed(), a, b, c, d]
     });
     Statement::new(ADD, rows).unguarded()
+}
+
+impl Step {
+    /// Whether it only adds to running totals, and so may run at any point of its transaction.
+    pub fn adds_to_totals(&self) -> bool {
+        self.statement.sql == ADD
+    }
+
+    /// One step in place of all those that add to totals, which touches each total once.
+    pub fn of_totals<'a>(steps: impl Iterator<Item = &'a Self>) -> Self {
+        let mut sums = HashMap::<_, Row>::new();
+        for row in steps.filter(|it| it.adds_to_totals()).flat_map(|it| &it.statement.parameters) {
+            let add = |sums: &mut Row| {
+                for pair in sums.iter_mut().zip(row) {
+                    if let (Value::Integer(sum), Value::Integer(more)) = pair {
+                        *sum += more;
+                    }
+                }
+            };
+            sums.entry(row.first()).and_modify(add).or_insert_with(|| row.clone());
+        }
+        Statement::new(ADD, sums.into_values()).unguarded()
+    }
 }
 
 fn to_total(row: &mut Columns) -> Result<Total, StoreError> {

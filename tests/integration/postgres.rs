@@ -4,6 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use abi_core::{B256, Leases, StoreError};
 use abi_devnet::Setup;
+use abi_store_sql::{Driver, Statement, Value};
 use abi_x402::{
     paywall,
     settlement::{self, Store},
@@ -33,6 +34,21 @@ async fn it_conforms_on_an_embedders_pool_and_leaves_no_trace_there() {
     let asked = "SELECT current_setting('enable_seqscan'), to_regclass('settlements') IS NULL";
     let row = pool.get().await.unwrap().query_one(asked, &[]).await.unwrap();
     assert_eq!((row.get(0), row.get(1)), ("on", true));
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL: see tests/with-postgres"]
+async fn a_read_that_fails_takes_none_of_its_group_with_it() {
+    let pool = abi_store_postgres::pool(&required_url()).unwrap();
+    pool.resize(1);
+    let store = abi_store_postgres::open(pool, Some(&fresh_schema())).await.unwrap();
+    let divide = async |divisor| {
+        let query = Statement::new("SELECT 60 / $1::bigint", [vec![Value::Integer(divisor)]]);
+        store.driver().read(query).await.ok().map(|sets| sets[0][0][0].clone())
+    };
+    let quotients = join_all([1, 0, 2, 0, 0, 3].map(divide)).await;
+    let wanted = [Some(60), None, Some(30), None, None, Some(20)];
+    assert_eq!(quotients, wanted.map(|it| it.map(Value::Integer)));
 }
 
 #[tokio::test]

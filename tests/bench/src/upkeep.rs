@@ -25,7 +25,7 @@ const ROUTES: [&str; 8] = [
     "/ready",
     "/metrics",
     "/openapi.json",
-    "/console",
+    "/console/",
     "/v1/x402/supported",
     "/v1/x402/settlements/{first}",
     "/api/v1/ops/settlements",

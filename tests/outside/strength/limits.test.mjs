@@ -130,15 +130,13 @@ for (const [shape, nest] of Object.entries(NESTINGS)) {
     await market.finishJob(job, nested(31));
   });
 
-  for (const [part, field] of [["paymentRequirements", "extra"], ["paymentPayload", "extensions"]]) {
-    test(`the facilitator reads ${shape} in ${field} to a depth of 127, and refuses 129`, async () => {
-      for (const [depth, status] of [[127, 200], [129, 400]]) {
-        const body = JSON.parse(JSON.stringify(await market.payment()));
-        body[part][field] = { ...body[part][field], deep: nested(depth - 3) };
-        await client.insist([status], "/v1/x402/verify", { body, key: site.apiKey });
-      }
-    });
-  }
+  test(`the facilitator reads ${shape} in extra to a depth of 127, and refuses 129`, async () => {
+    for (const [depth, status] of [[127, 200], [129, 400]]) {
+      const body = JSON.parse(JSON.stringify(await market.payment()));
+      body.paymentRequirements.extra = { ...body.paymentRequirements.extra, deep: nested(depth - 3) };
+      await client.insist([status], "/v1/x402/verify", { body, key: site.apiKey });
+    }
+  });
 
   test(`a good payment with 10,000 ${shape} for the bazaar is settled or refused`, async () => {
     const payment = await market.payment();

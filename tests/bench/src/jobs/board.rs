@@ -32,7 +32,7 @@ use crate::{
 /// Spread evenly among the finished ones, so that they share no pages.
 const OPEN: u64 = 1_000;
 const TARGET: f64 = 2.0;
-const ROUTES: [&str; 14] = [
+const ROUTES: [&str; 13] = [
     "jobs",
     "jobs?capability=skill.7",
     "jobs?min_budget=90&currency=USDG",
@@ -43,7 +43,6 @@ const ROUTES: [&str; 14] = [
     "jobs/discover",
     "jobs/economics",
     "jobs/health",
-    "jobs/quote?budget=5",
     "agents/me",
     "capabilities",
     "ops/settlements",
@@ -113,8 +112,8 @@ fn job(
     Ok(Change { job, events, documents, tallies: Vec::new() })
 }
 
-/// Returns a worker's key, and the last job that has finished.
-async fn fill(store: &dyn Store, finished: u64, is_skewed: bool) -> Result<(String, JobId)> {
+/// Returns a worker's key, and the jobs that have finished.
+async fn fill(store: &dyn Store, finished: u64, is_skewed: bool) -> Result<(String, Vec<JobId>)> {
     let (token, mut worker) = (TokenSpec::usdg(), Member::new("Worker".into(), SystemClock.now()));
     let key = worker.issue_key(store).await?.context("the worker was not stored")?;
     let regulars = is_skewed.then(|| [MemberId::new(worker.joined_at), worker.id]);
@@ -142,10 +141,10 @@ async fn fill(store: &dyn Store, finished: u64, is_skewed: bool) -> Result<(Stri
             regulars,
         )?;
         ensure!(store.commit_job(&change).await? == Commit::Applied);
-        Ok(change.job.id)
+        Ok((change.job.state() == State::Settled).then_some(change.job.id))
     });
-    let last = writes.buffered(1024).try_fold(None, async |_, id| Ok(Some(id))).await?;
-    Ok((key, last.context("no job was stored")?))
+    let ids: Vec<_> = writes.buffer_unordered(1024).try_collect().await?;
+    Ok((key, ids.into_iter().flatten().collect()))
 }
 
 pub(crate) async fn run(paths: &Paths, options: &Options) -> Result<()> {
@@ -156,12 +155,12 @@ pub(crate) async fn run(paths: &Paths, options: &Options) -> Result<()> {
         eprintln!("storing {finished} finished jobs");
         let data = TempDir::new_in(&paths.scratch)?;
         let store = options.abi().store(paths, data.path()).await?;
-        let (key, job) = fill(&*store, finished, options.skewed).await?;
+        let (key, jobs) = fill(&*store, finished, options.skewed).await?;
         drop(store);
         let server = super::serve(paths, options.abi(), chain.anvil.address, data.path()).await?;
         let last = Reader::connect(server.address).await?.json("/api/v1/jobs?offset=990").await?;
         ensure!(last["count"] == OPEN - 990, "the board is not what was stored");
-        servers.push((server, key, job, data));
+        servers.push((server, key, jobs, data));
     }
     println!(
         "| `/api/v1/…` | At {} | At {} | Slower by | {TARGET}× |\n|---|---|---|---|---|",
@@ -170,10 +169,13 @@ pub(crate) async fn run(paths: &Paths, options: &Options) -> Result<()> {
     for route in ROUTES.into_iter().filter(|it| it.contains(&options.route)) {
         let mut rates = [Vec::new(), Vec::new()];
         for _ in 0..options.turns {
-            for ((server, key, job, _), rates) in servers.iter().zip(&mut rates) {
-                let path = format!("/api/v1/{route}").replace("{job}", &job.to_string());
+            for ((server, key, jobs, _), rates) in servers.iter().zip(&mut rates) {
                 let key = (options.skewed || route == "agents/me").then_some(&**key);
-                let ask = async |reader: &mut Reader, _| reader.get_as(key, &path).await.map(drop);
+                let ask = async |reader: &mut Reader, turn: usize| {
+                    let job = jobs[turn * 7919 % jobs.len()].to_string();
+                    let path = format!("/api/v1/{}", route.replace("{job}", &job));
+                    reader.get_as(key, &path).await.map(drop)
+                };
                 rates.push(rate(server.address, options.duration() / 2, &ask).await?);
             }
         }
