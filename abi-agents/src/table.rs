@@ -166,7 +166,7 @@ impl<K: Key, V: Record> Table<K, V> {
 }
 
 pub(crate) fn encode(value: &impl Serialize, buffer: &mut BytesMut) -> Bytes {
-    postcard::to_io(value, buffer.writer()).expect("records have no type that postcard lacks");
+    postcard::to_extend(value, buffer).expect("records have no type that postcard lacks");
     buffer.split().freeze()
 }
 

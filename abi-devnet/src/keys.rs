@@ -2,7 +2,7 @@
 
 use alloy_primitives::{Address, B256, Signature, b256, keccak256};
 use secp256k1::ecdsa::{RecoverableSignature, RecoveryId};
-use secp256k1::{Message, PublicKey, SECP256K1, SecretKey};
+use secp256k1::{Message, PublicKey, SecretKey};
 
 use crate::Error;
 
@@ -33,15 +33,15 @@ pub fn test_key(index: usize) -> B256 {
 
 /// The address of a private key. As with `ecrecover`, an invalid key gives the zero address.
 pub fn address_of(key: B256) -> Address {
-    SecretKey::from_byte_array(key.0)
-        .map_or(Address::ZERO, |key| address(key.public_key(SECP256K1)))
+    SecretKey::from_secret_bytes(key.0).map_or(Address::ZERO, |key| address(key.public_key()))
 }
 
 /// Signs a digest as it is, with no prefix. [`Signature::as_bytes`] gives r‖s‖v with v of 27 or 28.
 pub fn sign(key: B256, digest: B256) -> Result<Signature, Error> {
-    let key = SecretKey::from_byte_array(key.0).map_err(|_| Error::InvalidKey)?;
+    let key = SecretKey::from_secret_bytes(key.0).map_err(|_| Error::InvalidKey)?;
     let (id, compact) =
-        SECP256K1.sign_ecdsa_recoverable(Message::from_digest(digest.0), &key).serialize_compact();
+        RecoverableSignature::sign_ecdsa_recoverable(Message::from_digest(digest.0), &key)
+            .serialize_compact();
     Ok(Signature::from_bytes_and_parity(&compact, id == RecoveryId::One))
 }
 
@@ -52,7 +52,7 @@ pub(crate) fn recover(signature: &Signature, digest: B256) -> Option<Address> {
     }
     let id = if signature.v() { RecoveryId::One } else { RecoveryId::Zero };
     let signature = RecoverableSignature::from_compact(&signature.as_bytes()[..64], id).ok()?;
-    SECP256K1.recover_ecdsa(Message::from_digest(digest.0), &signature).ok().map(address)
+    signature.recover_ecdsa(Message::from_digest(digest.0)).ok().map(address)
 }
 
 fn address(key: PublicKey) -> Address {

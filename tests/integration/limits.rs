@@ -1,6 +1,6 @@
 //! Who may call, how often, and with what.
 
-use std::{convert::Infallible, num::NonZeroU32};
+use std::num::NonZeroU32;
 
 use abi_http::Builder;
 use abi_x402::settlement::Config;
@@ -145,7 +145,7 @@ async fn a_malformed_request_gets_a_400_that_names_the_field() {
 #[tokio::test(start_paused = true)]
 async fn a_body_that_is_too_large_or_too_slow_is_refused() {
     let rig = Rig::usdg().await;
-    let chunk = || Ok::<_, Infallible>(Bytes::from_static(&[b' '; 1024]));
+    let chunk = || Ok::<_, !>(Bytes::from_static(&[b' '; 1024]));
     let bodies = [
         (Body::from(vec![b' '; 64 * 1024 + 1]), 413, "payload_too_large"),
         (Body::from_stream(stream::repeat_with(chunk)), 413, "payload_too_large"),

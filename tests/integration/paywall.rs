@@ -1,6 +1,6 @@
 //! The paywall, through a facilitator in the process and through one over HTTP.
 
-use std::{convert::Infallible, time::Duration};
+use std::time::Duration;
 
 use abi_http::PaywallLayer;
 use abi_x402::{paywall::Price, wire::encode_header};
@@ -148,7 +148,7 @@ async fn no_byte_leaves_unless_the_payment_is_proven() {
 async fn once_paid_a_body_streams_and_a_retry_is_told_that_it_was_not_kept() {
     let rig = Rig::usdc().await;
     let shop = Shop::selling(rig.paywall(Cashier::Local), async || {
-        Body::from_stream(stream::iter([Ok::<_, Infallible>("first")]).chain(stream::pending()))
+        Body::from_stream(stream::iter([Ok::<_, !>("first")]).chain(stream::pending()))
     });
     let buy = shop.buy(&rig.payment(0)).await;
     let mut response = buy.clone().begin().await;
@@ -165,7 +165,7 @@ async fn an_answer_is_whole_on_either_side_of_the_size_that_is_kept() {
     let rig = Rig::usdc().await;
     for (limit, retry_status) in [(100, 200), (99, 410), (15, 410)] {
         let shop = Shop::selling(rig.paywall(Cashier::Local).max_answer_bytes(limit), async || {
-            Body::from_stream(stream::iter([Ok::<_, Infallible>("0123456789"); 10]))
+            Body::from_stream(stream::iter([Ok::<_, !>("0123456789"); 10]))
         });
         let buy = shop.buy(&rig.payment(0)).await;
         assert_eq!(buy.clone().await.text, "0123456789".repeat(10));

@@ -7,7 +7,6 @@ import { once } from "node:events";
 import { existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { test } from "node:test";
-import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
@@ -18,7 +17,7 @@ import { account, jsonOf, keyOf, launch, scratch, until } from "./support.mjs";
 /** @typedef {{ page: string, line: number, language: string, text: string }} Block */
 /** @typedef {{ cwd: string, env: Record<string, string>, job: string }} Shell What a page's commands leave behind. */
 
-const ROOT = fileURLToPath(new URL("../..", import.meta.url));
+const ROOT = `${import.meta.dirname}/../..`;
 const ABI = resolve(process.env.ABI ?? join(ROOT, "target/debug/abi"));
 const PAGES = ["README.md", "abi-cli/README.md", ...readdirSync(join(ROOT, "docs")).map((name) => `docs/${name}`)].filter(
   (name) => name.endsWith(".md"),

@@ -8,7 +8,6 @@ import { createServer, get } from "node:http";
 import { createInterface } from "node:readline";
 import { buffer } from "node:stream/consumers";
 import { test } from "node:test";
-import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 
 import { registerExactEvmScheme } from "@x402/evm/exact/client";
@@ -187,7 +186,7 @@ test("the Python client buys a call from an agent without an endpoint, and gets 
     const order = { skill: "web.research", input: { query: "x402" } };
     const controls = { allowed_assets: ASSETS };
     const args = [`${abi}/v1/agents/${scout.id}/call`, keyOf(buyer), JSON.stringify(order), JSON.stringify(controls)];
-    const { stdout } = await run(process.env.PYTHON, [fileURLToPath(new URL("buyer.py", import.meta.url)), ...args]);
+    const { stdout } = await run(process.env.PYTHON, [`${import.meta.dirname}/buyer.py`, ...args]);
     return JSON.parse(stdout);
   });
   assert.equal(answer.demo, true);

@@ -5,7 +5,6 @@ import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
 import { createHash } from "node:crypto";
 import { test } from "node:test";
-import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 
 import { ml_dsa65 } from "@noble/post-quantum/ml-dsa.js";
@@ -39,7 +38,7 @@ function assertSigned({ receipt, signed_bytes, signature, scheme }) {
 }
 
 test("the Python job client registers, posts, funds, claims, submits, accepts and disputes", async () => {
-  const [script, worker] = [fileURLToPath(new URL("hiring.py", import.meta.url)), `0x${"77".repeat(20)}`];
+  const [script, worker] = [`${import.meta.dirname}/hiring.py`, `0x${"77".repeat(20)}`];
   const told = JSON.parse((await promisify(execFile)(PYTHON, [script, abi, keyOf(account(1)), worker])).stdout);
 
   assertHas(told.uneconomic, { code: "budget_uneconomic", status: 400, min_viable_budget_atomic: "4000" });

@@ -5,7 +5,6 @@
 
 import { existsSync, readFileSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { fileURLToPath } from "node:url";
 import solc from "solc";
 
 /** @typedef {"bytecode" | "deployedBytecode"} Part */
@@ -47,7 +46,7 @@ const PLANS = {
   },
 };
 
-const root = fileURLToPath(new URL("../..", import.meta.url));
+const root = `${import.meta.dirname}/../..`;
 
 /**
  * Compiles one folder. A warning counts as an error.

@@ -5,7 +5,6 @@ import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
 import { once } from "node:events";
 import { test } from "node:test";
-import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 
 import { serve } from "@hono/node-server";
@@ -100,7 +99,7 @@ test("x402-fetch pays with version 1", async () => {
 test("the Python client pays", async () => {
   const buyer = account(5);
   await assertPays(USDC, buyer, CENT, async () => {
-    const args = [fileURLToPath(new URL("buyer.py", import.meta.url)), `${api}/hello`, keyOf(buyer)];
+    const args = [`${import.meta.dirname}/buyer.py`, `${api}/hello`, keyOf(buyer)];
     const { stdout } = await promisify(execFile)(process.env.PYTHON, args);
     const { body, receipt } = JSON.parse(stdout);
     assert.deepEqual(body, { hello: buyer.address });

@@ -1,6 +1,6 @@
 //! Reads the metadata and reasons that events point to. No block ever waits for a stranger's server.
 
-use std::{convert::Infallible, pin::pin, time::Duration};
+use std::{pin::pin, time::Duration};
 
 use abi_core::{B256, StoreError, Transport, transport::Exchange};
 use alloy_primitives::keccak256;
@@ -76,7 +76,7 @@ fn keep(id: B256, fetch: &Fetch, document: &[u8], edits: &mut Edits) -> Option<(
 }
 
 impl Session<'_> {
-    pub(super) async fn fetch_documents(&self) -> Result<Infallible, Failure> {
+    pub(super) async fn fetch_documents(&self) -> Result<!, Failure> {
         let (store, clock) = (&*self.parts.setup.store, &self.parts.clock);
         loop {
             let due = Key::MIN..=(clock.now().seconds(), B256::MAX);

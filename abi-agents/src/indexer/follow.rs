@@ -1,6 +1,6 @@
 //! Chooses how to advance, and follows the blocks that a reorg could still replace.
 
-use std::{convert::Infallible, pin::pin, time::Duration};
+use std::{pin::pin, time::Duration};
 
 use abi_core::{
     Timestamp,
@@ -38,7 +38,7 @@ struct Bearings {
 }
 
 impl Session<'_> {
-    pub(super) async fn follow_chain(&self) -> Result<Infallible, Failure> {
+    pub(super) async fn follow_chain(&self) -> Result<!, Failure> {
         let (mut bearings, interval) = (Bearings::default(), self.parts.setup.poll_interval);
         let mut backoff = interval;
         loop {

@@ -11,7 +11,6 @@ mod watch;
 mod writer;
 
 use std::{
-    convert::Infallible,
     pin::pin,
     sync::{Arc, OnceLock},
     time::Duration,
@@ -91,10 +90,11 @@ async fn holds(leases: &dyn Leases, holder: B256) -> bool {
 }
 
 impl<'a> Session<'a> {
-    async fn run(parts: &'a Parts) -> Result<Infallible, Failure> {
+    async fn run(parts: &'a Parts) -> Result<!, Failure> {
         let writer = Mutex::new(Writer::open(parts).await?);
         let watch = RwLock::new(Watch::load(&parts.setup).await?);
         let session = Self { parts, writer, watch, queued: Notify::new() };
-        Ok(try_join(session.follow_chain(), session.fetch_documents()).await?.0)
+        let Err(failure) = try_join(session.follow_chain(), session.fetch_documents()).await;
+        Err(failure)
     }
 }

@@ -46,7 +46,7 @@ pub(super) fn add_nonces(found: &mut [Occurrence], logs: &[Log], usdg: Address) 
         if let (Event::Payment { payer, .. }, Some(used)) =
             (&it.event, used.get(&(it.place.transaction, it.index)))
         {
-            it.nonce = Some(used.nonce).filter(|_| used.authorizer == *payer);
+            it.nonce = (used.authorizer == *payer).then_some(used.nonce);
         }
     }
 }

@@ -45,7 +45,7 @@ pub(crate) struct Parts {
     /// One for each lane, and then those that can only be listed.
     pub(crate) currencies: Vec<Currency>,
     index: RwLock<Index>,
-    crowds: Mutex<searching::Crowds>,
+    crowds: searching::Crowds,
     scans: Places,
     pub(crate) calls: Places,
     scanned_at: Mutex<Timestamp>,

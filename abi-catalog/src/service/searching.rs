@@ -2,8 +2,10 @@
 
 use std::{collections::HashMap, sync::Arc};
 
+use parking_lot::Mutex;
+
 use super::{Catalog, browsing::Query};
-use crate::{Error, index::Order, store::Reach};
+use crate::{Error, Store, index::Order, store::Reach};
 
 /// The store ranks fewer matches than this. Among more, relevance says less than the score.
 const RANKED: usize = 500;
@@ -11,12 +13,38 @@ const RANKED: usize = 500;
 const PLENTY: usize = 100;
 const KEPT_CROWDS: usize = 64;
 
+type Search = (Vec<String>, Reach);
+type Crowd = Arc<[u32]>;
+
 /// The serials that common words match, highest first. The store is slow to list them.
 #[derive(Default)]
 pub(super) struct Crowds {
-    /// That of the index, when they were read.
-    wording: u64,
-    by_words: HashMap<(Vec<String>, Reach), Arc<[u32]>>,
+    /// Each with the index's wording from before it was read.
+    kept: Mutex<HashMap<Search, (u64, Crowd)>>,
+    /// Those who lack the same one wait for one of them to read it.
+    reading: futures_util::lock::Mutex<()>,
+}
+
+impl Crowds {
+    fn get(&self, search: &Search, wording: u64) -> Option<Crowd> {
+        self.kept.lock().get(search).filter(|(since, _)| *since >= wording).map(|it| it.1.clone())
+    }
+
+    async fn read(&self, store: &dyn Store, search: Search, wording: u64) -> Result<Crowd, Error> {
+        let _turn = self.reading.lock().await;
+        if let Some(crowd) = self.get(&search, wording) {
+            return Ok(crowd);
+        }
+        let mut serials = store.all_matches(&search.0, search.1).await?;
+        serials.sort_unstable();
+        let crowd: Crowd = serials.into_iter().rev().flat_map(u32::try_from).collect();
+        let mut kept = self.kept.lock();
+        if kept.len() >= KEPT_CROWDS {
+            kept.clear();
+        }
+        kept.insert(search, (wording, crowd.clone()));
+        Ok(crowd)
+    }
 }
 
 impl Catalog {
@@ -53,11 +81,7 @@ impl Catalog {
         Query { filter, order, offset, limit, .. }: &Query<'_>,
     ) -> Result<(Vec<usize>, usize), Error> {
         let (key, wording) = ((words.to_vec(), reach), self.0.index.read().wording);
-        let kept = {
-            let crowds = self.0.crowds.lock();
-            crowds.by_words.get(&key).filter(|_| crowds.wording == wording).cloned()
-        };
-        let crowd = match kept {
+        let crowd = match self.0.crowds.get(&key, wording) {
             Some(crowd) => crowd,
             None => {
                 let ranked = self.store().search(words, reach, RANKED).await?;
@@ -66,26 +90,10 @@ impl Catalog {
                     let count = found.len();
                     return Ok((found, count));
                 }
-                self.read_crowd(key, wording).await?
+                self.0.crowds.read(self.store(), key, wording).await?
             }
         };
         let (order, count) = (order.unwrap_or(Order::Score), PLENTY.max(offset + limit));
         Ok(self.0.index.read().best_among(&crowd, filter, order, count))
-    }
-
-    async fn read_crowd(
-        &self,
-        key: (Vec<String>, Reach),
-        wording: u64,
-    ) -> Result<Arc<[u32]>, Error> {
-        let mut serials = self.store().all_matches(&key.0, key.1).await?;
-        serials.sort_unstable();
-        let crowd: Arc<[u32]> = serials.into_iter().rev().flat_map(u32::try_from).collect();
-        let mut crowds = self.0.crowds.lock();
-        if crowds.wording != wording || crowds.by_words.len() >= KEPT_CROWDS {
-            *crowds = Crowds { wording, by_words: HashMap::new() };
-        }
-        crowds.by_words.insert(key, crowd.clone());
-        Ok(crowd)
     }
 }

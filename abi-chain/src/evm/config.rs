@@ -1,9 +1,8 @@
 //! What an operator chooses, and what can be wrong with it.
 
-use abi_core::Key;
 use std::{collections::HashSet, fmt, hash::Hash, num::NonZeroU64, sync::Arc};
 
-use abi_core::chain::ChainError;
+use abi_core::{Key, chain::ChainError};
 use alloy_primitives::Address;
 
 const DEFAULT_MAX_GAS_PRICE: u128 = 100_000_000_000;

@@ -1,13 +1,12 @@
 //! Relayer keys, and recovering who signed.
 
-use abi_core::Key;
 use std::{fmt, str::FromStr};
 
-use abi_core::chain::ChainError;
+use abi_core::{Key, chain::ChainError};
 use alloy_primitives::{Address, B256, Signature};
 use async_trait::async_trait;
 use secp256k1::ecdsa::{RecoverableSignature, RecoveryId};
-use secp256k1::{Message, PublicKey, SECP256K1, SecretKey};
+use secp256k1::{Message, PublicKey, SecretKey};
 
 /// A private key in this process's memory. It is never shown.
 #[derive(Clone)]
@@ -31,8 +30,8 @@ pub enum KeyError {
 impl LocalKey {
     /// The key with these bytes.
     pub fn from_bytes(bytes: B256) -> Result<Self, KeyError> {
-        let secret = SecretKey::from_byte_array(bytes.0).map_err(|_| KeyError::OutOfRange)?;
-        Ok(Self { secret, address: address_of(secret.public_key(SECP256K1)) })
+        let secret = SecretKey::from_secret_bytes(bytes.0).map_err(|_| KeyError::OutOfRange)?;
+        Ok(Self { secret, address: address_of(secret.public_key()) })
     }
 }
 
@@ -58,8 +57,10 @@ impl Key for LocalKey {
     }
 
     async fn sign_hash(&self, hash: B256) -> Result<Signature, ChainError> {
-        let signature =
-            SECP256K1.sign_ecdsa_recoverable(Message::from_digest(hash.0), &self.secret);
+        let signature = RecoverableSignature::sign_ecdsa_recoverable(
+            Message::from_digest(hash.0),
+            &self.secret,
+        );
         let (id, compact) = signature.serialize_compact();
         Ok(Signature::from_bytes_and_parity(&compact, id == RecoveryId::One))
     }
@@ -77,7 +78,7 @@ pub fn recover(signature: &[u8], hash: B256) -> Option<Address> {
         return None;
     }
     let signature = RecoverableSignature::from_compact(compact, id).ok()?;
-    SECP256K1.recover_ecdsa(Message::from_digest(hash.0), &signature).ok().map(address_of)
+    signature.recover_ecdsa(Message::from_digest(hash.0)).ok().map(address_of)
 }
 
 fn address_of(key: PublicKey) -> Address {

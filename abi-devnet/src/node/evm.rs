@@ -1,7 +1,5 @@
 //! Runs one transaction on revm.
 
-use std::convert::Infallible;
-
 use alloy_consensus::Header;
 use alloy_primitives::{Address, B256, U256};
 use revm::context::result::{EVMError, InvalidTransaction, ResultAndState};
@@ -56,7 +54,7 @@ pub(super) fn run(
 }
 
 /// Clients match on geth's words.
-fn refusal(error: EVMError<Infallible>) -> RpcError {
+fn refusal(error: EVMError<!>) -> RpcError {
     use InvalidTransaction::{
         CallGasCostMoreThanGasLimit, GasFloorMoreThanGasLimit, GasPriceLessThanBasefee,
     };
@@ -78,22 +76,22 @@ struct View<'a> {
 }
 
 impl DatabaseRef for View<'_> {
-    type Error = Infallible;
+    type Error = !;
 
-    fn basic_ref(&self, address: Address) -> Result<Option<AccountInfo>, Infallible> {
+    fn basic_ref(&self, address: Address) -> Result<Option<AccountInfo>, !> {
         Ok(self.chain.state.account(address, self.block).cloned())
     }
 
     /// Never needed: every account carries its code.
-    fn code_by_hash_ref(&self, _: B256) -> Result<Bytecode, Infallible> {
+    fn code_by_hash_ref(&self, _: B256) -> Result<Bytecode, !> {
         Ok(Bytecode::default())
     }
 
-    fn storage_ref(&self, address: Address, slot: U256) -> Result<U256, Infallible> {
+    fn storage_ref(&self, address: Address, slot: U256) -> Result<U256, !> {
         Ok(self.chain.state.slot(address, slot, self.block))
     }
 
-    fn block_hash_ref(&self, number: u64) -> Result<B256, Infallible> {
+    fn block_hash_ref(&self, number: u64) -> Result<B256, !> {
         Ok(self.chain.block(number.into()).map(|block| block.header.hash()).unwrap_or_default())
     }
 }

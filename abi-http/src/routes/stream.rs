@@ -1,6 +1,6 @@
 //! The protocol's events, as server-sent events.
 
-use std::{convert::Infallible, io::Write, sync::Arc, time::Duration};
+use std::{io::Write, sync::Arc, time::Duration};
 
 use abi_agents::Subscription;
 use axum::{body::Body, extract::State, response::IntoResponse};
@@ -83,7 +83,7 @@ async fn events(State(context): Shared, request: Parts) -> Result<impl IntoRespo
     let mut pings = interval_at(Instant::now() + PING_INTERVAL, PING_INTERVAL);
     pings.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let rest = stream::unfold(Reader { subscription, pings, _places }, Reader::next);
-    let body = Body::from_stream(stream::iter([ready]).chain(rest).map(Ok::<_, Infallible>));
+    let body = Body::from_stream(stream::iter([ready]).chain(rest).map(Ok::<_, !>));
     // The last keeps nginx from holding events back.
     let headers = [
         ("content-type", "text/event-stream"),

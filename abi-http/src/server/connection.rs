@@ -1,7 +1,6 @@
 //! One connection, from its first byte to its close.
 
 use std::{
-    convert::Infallible,
     net::SocketAddr,
     pin::pin,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
@@ -48,7 +47,7 @@ pub(super) async fn serve(
             let response = response.await?;
             let kind = response.headers().get(CONTENT_TYPE);
             is_endless.store(kind.is_some_and(|kind| kind == "text/event-stream"), Relaxed);
-            Ok::<_, Infallible>(response.map(|body| body.map_err(hold)))
+            Ok::<_, !>(response.map(|body| body.map_err(hold)))
         }
     });
     let overdue = {

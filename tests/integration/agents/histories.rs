@@ -14,7 +14,7 @@ use abi_devnet::{
     test_key,
 };
 use alloy_sol_types::SolCall;
-use rand::{Rng, SeedableRng, rngs::StdRng};
+use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde_json::json;
 use tokio::time::{Duration, sleep};
 

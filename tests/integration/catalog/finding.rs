@@ -1,7 +1,7 @@
 //! Lists, searches and quotes.
 
 use abi_core::Amount;
-use rand::{Rng, SeedableRng, rngs::StdRng};
+use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde_json::json;
 
 use super::market::*;

@@ -1,6 +1,6 @@
 //! Sellers that misbehave on real sockets, and the guard.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use abi_http::HttpTransport;
 use axum::{
@@ -29,7 +29,7 @@ async fn market(transport: HttpTransport) -> Market {
 fn endless(chunk: &'static [u8], pause: Duration) -> Body {
     let chunks = stream::repeat(Bytes::from_static(chunk)).then(move |chunk| async move {
         tokio::time::sleep(pause).await;
-        Ok::<_, Infallible>(chunk)
+        Ok::<_, !>(chunk)
     });
     Body::from_stream(chunks)
 }

@@ -13,7 +13,7 @@ use abi_store_sqlite::SqliteStore;
 use alloy_primitives::keccak256;
 use bytes::Bytes;
 use parking_lot::Mutex;
-use rand::{Rng, rngs::StdRng};
+use rand::{RngExt, rngs::StdRng};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::rig::{SEND, TestClock, animica::ANM_SEND, disk};

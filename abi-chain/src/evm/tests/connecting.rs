@@ -1,5 +1,4 @@
-use abi_core::Key;
-use abi_core::chain::ChainError;
+use abi_core::{Key, chain::ChainError};
 use abi_devnet::{Fault, MULTICALL3, TokenSpec};
 use alloy_primitives::{address, b256};
 

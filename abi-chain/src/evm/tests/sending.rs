@@ -1,6 +1,7 @@
-use abi_core::Amount;
-use abi_core::Key;
-use abi_core::chain::{ChainError, GasPrice};
+use abi_core::{
+    Amount, Key,
+    chain::{ChainError, GasPrice},
+};
 use abi_devnet::FINALITY_DEPTH;
 use alloy_primitives::Signature;
 

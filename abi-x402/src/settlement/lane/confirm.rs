@@ -1,6 +1,6 @@
 //! Reads receipts, and gives each payment its own verdict from the logs.
 
-use std::{convert::Infallible, time::Duration};
+use std::time::Duration;
 
 use abi_core::{
     Commit,
@@ -24,7 +24,7 @@ const CONFLICT_RETRIES: usize = 4;
 impl Lane {
     /// A sender's transactions are mined in order, so the oldest is polled, and the others once it
     /// has a receipt. When a block is due, crowded ones are polled with it, to save a round trip.
-    pub(super) async fn keep_confirming(&self) -> Result<Infallible, Stale> {
+    pub(super) async fn keep_confirming(&self) -> Result<!, Stale> {
         let mut rhythm = Rhythm::default();
         loop {
             let mut later = self.open_slots();

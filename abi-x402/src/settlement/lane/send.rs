@@ -1,6 +1,6 @@
 //! Turns whatever is waiting into transactions.
 
-use std::{convert::Infallible, pin::pin, time::Duration};
+use std::{pin::pin, time::Duration};
 
 use abi_core::chain::{ChainError, Draft};
 use futures_util::{
@@ -26,7 +26,7 @@ const MAX_OPEN_FOR_ERRANDS: usize = 8;
 const BROADCAST_WAIT: Duration = Duration::from_secs(1);
 
 impl Lane {
-    pub(super) async fn keep_sending(&self) -> Result<Infallible, Stale> {
+    pub(super) async fn keep_sending(&self) -> Result<!, Stale> {
         let (mut rounds, mut errands) = (FuturesUnordered::new(), FuturesUnordered::new());
         loop {
             let wake = self.desk.wake_lanes.notified();
@@ -155,7 +155,7 @@ impl Lane {
     }
 
     /// After a conflict, the payments that had no part in it keep their place.
-    async fn give_back(&self, mut taken: Vec<Ready>) -> Result<Infallible, Stale> {
+    async fn give_back(&self, mut taken: Vec<Ready>) -> Result<!, Stale> {
         let ids: Vec<_> = taken.iter().flat_map(Ready::legs).map(|leg| leg.id).collect();
         let mut stored = self.desk.store.find(&ids).await?.into_iter();
         taken.retain(|ready| {

@@ -14,7 +14,7 @@ use alloy_primitives::{Address, U256};
 use alloy_sol_types::{SolCall, sol};
 use anyhow::Result;
 use axum::{Router, extract, routing::get};
-use rand::{Rng, SeedableRng, rngs::StdRng};
+use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde_json::json;
 use tokio::net::TcpListener;
 
@@ -44,7 +44,7 @@ pub(super) fn now() -> u64 {
 }
 
 /// The first of 1,000 gets a tenth of the calls, and the first 125 get half.
-pub(super) fn popular(random: &mut impl Rng, count: usize) -> usize {
+pub(super) fn popular(random: &mut impl RngExt, count: usize) -> usize {
     (random.random::<f64>().powi(3) * count as f64) as usize
 }
 

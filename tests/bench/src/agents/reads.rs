@@ -9,7 +9,7 @@ use abi_devnet::{Devnet, Node, Setup};
 use alloy_primitives::Address;
 use anyhow::Result;
 use futures_util::future::try_join_all;
-use rand::{Rng, SeedableRng, rngs::StdRng};
+use rand::{RngExt, rngs::StdRng};
 use tokio::time::{MissedTickBehavior, interval, sleep};
 
 use super::{
@@ -101,7 +101,7 @@ impl Site {
         let readers = try_join_all((0..CLIENTS).map(|_| Reader::connect(address))).await?;
         let (began, is_skewed) = (Instant::now(), self.history.is_skewed);
         let clients = readers.into_iter().map(async |mut reader| {
-            let (mut random, mut answered, mut bytes) = (StdRng::from_os_rng(), 0, 0);
+            let (mut random, mut answered, mut bytes) = (rand::make_rng::<StdRng>(), 0, 0);
             while began.elapsed() < TURN {
                 bytes += reader.get(&fill(route, &payers, is_skewed, &mut random)).await?.len();
                 answered += 1;

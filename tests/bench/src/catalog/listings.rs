@@ -18,7 +18,7 @@ use abi_http::SystemClock;
 use alloy_primitives::keccak256;
 use anyhow::{Result, ensure};
 use futures_util::{StreamExt, TryStreamExt, stream};
-use rand::{Rng, SeedableRng, rngs::StdRng};
+use rand::{RngExt, SeedableRng, rngs::StdRng};
 use tempfile::TempDir;
 
 use super::sellers::{self, ORIGINS, Origin, Sellers};
