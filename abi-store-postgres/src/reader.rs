@@ -60,6 +60,9 @@ async fn answer(pool: &Pool, begin: &str, group: &mut Vec<Read>) -> Result<(), C
                 Err(error) if error.code() == Some(&SqlState::IN_FAILED_SQL_TRANSACTION) => {
                     group.push(read)
                 }
+                Err(error) if error.code() == Some(&SqlState::UNDEFINED_TABLE) => {
+                    drop(read.reply.send(Err(StoreError::OlderSchema)))
+                }
                 result => drop(read.reply.send(result.map_err(|it| Cause::from(it).into()))),
             }
         }
