@@ -59,7 +59,7 @@ fn job(
     regulars: Option<[MemberId; 2]>,
 ) -> Result<Change> {
     let (budget, week) = (
-        u128::from(1 + number.wrapping_mul(37) % 101) * 1_000_000,
+        u128::from(1 + number.wrapping_mul(37) % 97) * 1_000_000,
         Duration::from_secs(7 * 24 * 3600),
     );
     let [buyer, by] = regulars.unwrap_or_else(|| [(); 2].map(|()| MemberId::new(posted_at)));
