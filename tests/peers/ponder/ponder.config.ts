@@ -31,6 +31,8 @@ export default createConfig({
       rpc: Array<string>(128).fill(setting("RPC_URL")),
       // It would otherwise start at 500 blocks, and grow slowly.
       ethGetLogsBlockRange: 100_000,
+      // It would otherwise leave the newest blocks out of its backfill.
+      reorgWindow: 0,
     },
   },
   contracts: {
