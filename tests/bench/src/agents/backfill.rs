@@ -138,6 +138,7 @@ async fn ponder(paths: &Paths, history: &History, url: &str) -> Result<(f64, f64
             None => sleep(Duration::from_millis(500)).await,
         }
     };
+    logged_at("Finished fetching backfill JSON-RPC data").context("Ponder read from its cache")?;
     let began = logged_at("Started backfill indexing").context("Ponder logged no start")?;
     let theirs = Reader::connect(ponder.address).await?.json("/totals").await?;
     let totals = ["agents", "calls", "callUsdg", "revenue"]
