@@ -86,7 +86,8 @@ impl Desk {
             let (next, plan) = settlement.judged(evidence, self.now());
             (next, plan.or(is_repeated.then(Plan::default)))
         };
-        if !is_due && (next.status, next.reason) == (settlement.status, settlement.reason) {
+        let news = |it: &Settlement| (it.status, it.reason, it.review_at.is_some());
+        if !is_due && news(&next) == news(&settlement) {
             return Ok(settlement);
         }
         let (mut step, stored) = Step::one(&settlement, next, plan, self.now());
